@@ -20,7 +20,7 @@ from tabular_rl.archive import PathLike
 from tabular_rl.checks import one_of, whole_number
 from tabular_rl.envs.conversion import can_bypass
 from tabular_rl.envs.sb3_vector import TabularVecEnv
-from tabular_rl.grading.policies import network_policy
+from tabular_rl.grading.networks import network_policy
 from tabular_rl.grading.tracker import Tracker
 from tabular_rl.model import Objective, Policy
 

@@ -49,7 +49,7 @@ class AnswerKey:
 
     def evaluation(self, policy: Policy) -> Evaluation:
         steps = self.objective.steps if isinstance(self.objective, FiniteHorizon) else None
-        return evaluate(self.mdp, as_played(policy, steps), self.objective)
+        return evaluate(self.mdp, as_played(policy, steps), self.objective, on_invalid="random")
 
     def gap(self, result: Evaluation) -> float:
         """What a policy loses; exactly 0 where the error bounds cannot tell it from the optimum."""

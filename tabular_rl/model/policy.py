@@ -1,12 +1,32 @@
 """Policies: deterministic or stochastic, stationary or time-dependent."""
 
-from typing import Any, Self
+import copy
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from tabular_rl.checks import Array, frozen, number, numeric_array, one_of, whole_number
-from tabular_rl.model.labels import SUM_TOLERANCE, describe
+from tabular_rl.model.labels import (
+    SUM_TOLERANCE,
+    Labels,
+    checked_labels,
+    describe,
+    listed,
+    places,
+    without_rounding_noise,
+)
 from tabular_rl.model.mdp import MDP
+from tabular_rl.model.unseen import require_data
+
+
+class Labelled(Protocol):
+    """Anything that names its states and actions, such as an `MDP`, `Rollouts` or a `Policy`."""
+
+    @property
+    def state_labels(self) -> Labels | None: ...
+
+    @property
+    def action_labels(self) -> Labels | None: ...
 
 
 def _place(index: Any) -> str:
@@ -17,10 +37,17 @@ class Policy:
     """An immutable policy from (S, A) probabilities, or (H, S, A) if it depends on the step.
 
     A deterministic policy (see `from_actions`) is stored as one small integer for each state and step.
+
+    Attributes:
+        state_labels: The names of its states, by which it is matched to a model. `None` means by position.
+        action_labels: The same for its actions.
     """
 
-    def __init__(self, probabilities: Any) -> None:
-        table = numeric_array("probabilities", probabilities).astype(np.float64, order="C")
+    state_labels: Labels | None = None
+    action_labels: Labels | None = None
+
+    def __init__(self, probabilities: Any, *, state_labels: Any = None, action_labels: Any = None) -> None:
+        table = without_rounding_noise(numeric_array("probabilities", probabilities).astype(np.float64, order="C"))
         if table.ndim not in (2, 3) or 0 in table.shape[-2:]:
             raise ValueError(f"a policy's probabilities must have shape (S, A) or (H, S, A), not {table.shape}")
         if not (table >= 0).all():
@@ -35,9 +62,23 @@ class Policy:
             )
         table /= np.where(np.abs(totals - 1) > table.shape[-1] * 2**-52, totals, 1.0)  # Saving and loading is exact.
         self._table, self._n_actions = frozen(table), table.shape[-1]
+        self._set_labels(state_labels, action_labels)
+
+    def _set_labels(self, states: Any, actions: Any) -> None:
+        self.state_labels = None if states is None else checked_labels("state", states, self.n_states)
+        self.action_labels = None if actions is None else checked_labels("action", actions, self.n_actions)
+
+    def named_as(self, other: Labelled) -> Self:
+        """The same table with the labels of a model, or of another policy, which are taken by position."""
+        for labels, count in ((other.state_labels, self.n_states), (other.action_labels, self.n_actions)):
+            if labels is not None and len(labels) != count:
+                raise ValueError(f"{self} cannot take the labels of {other}")
+        policy = copy.copy(self)
+        policy.state_labels, policy.action_labels = other.state_labels, other.action_labels
+        return policy
 
     @classmethod
-    def from_actions(cls, actions: Any, n_actions: int) -> Self:
+    def from_actions(cls, actions: Any, n_actions: int, *, state_labels: Any = None, action_labels: Any = None) -> Self:
         """The deterministic policy that takes `actions[state]`, or `actions[step, state]`."""
         table, n_actions = numeric_array("actions", actions), whole_number("n_actions", n_actions)
         if table.ndim not in (1, 2) or table.shape[-1] == 0:
@@ -48,19 +89,20 @@ class Policy:
             raise ValueError(f"{_place(where)}: the policy takes action {table[*where]}, not 0 to {n_actions - 1}")
         policy = cls.__new__(cls)
         policy._table, policy._n_actions = frozen(table.astype(action_dtype(n_actions), order="C")), n_actions
+        policy._set_labels(state_labels, action_labels)
         return policy
 
     @classmethod
     def uniform(cls, mdp: MDP) -> Self:
         """Every allowed action is equally likely."""
-        return cls(mdp.action_mask / mdp.action_mask.sum(axis=1, keepdims=True))
+        return cls(mdp.action_mask / mdp.action_mask.sum(axis=1, keepdims=True)).named_as(mdp)
 
     @classmethod
     def random(cls, mdp: MDP, seed: Any = None, *, concentration: float = 1.0) -> Self:
         """Each state's probabilities are drawn from a symmetric Dirichlet distribution over its allowed actions."""
         shape = number("concentration", concentration, 0.05)
         weights = np.random.default_rng(seed).gamma(shape, size=mdp.action_mask.shape) * mdp.action_mask
-        return cls(weights / weights.sum(axis=1, keepdims=True))
+        return cls(weights / weights.sum(axis=1, keepdims=True)).named_as(mdp)
 
     @classmethod
     def greedy(cls, q_values: Any, action_mask: Any = None) -> Self:
@@ -77,22 +119,58 @@ class Policy:
             raise ValueError(f"{_place(where)}, action {action}: the action value is nan")
         return cls.from_actions(table.argmax(axis=-1), table.shape[-1])
 
-    @classmethod
-    def of(cls, mdp: MDP, policy: Any, *, on_invalid: str = "random") -> "Policy":
-        """A `Policy`, or a plain array of actions or probabilities, as it is really played in `mdp`.
+    def matched_to(self, mdp: MDP) -> "Policy":
+        """This policy in the numbering of `mdp`, matched by name where both have names.
 
-        As in the environment, a forbidden action becomes a random allowed one, unless `on_invalid` is "raise".
+        Raises:
+            ValueError: If it has no action for a state that is not terminal, or takes an action that `mdp` lacks.
         """
-        one_of("on_invalid", on_invalid, ("random", "raise"))
-        checked = policy if isinstance(policy, Policy) else cls.from_array(policy, mdp.n_states, mdp.n_actions)
-        if (checked.n_states, checked.n_actions) != mdp.rewards.shape:
+        states = places("state", self.state_labels, mdp.state_labels)
+        actions = places("action", self.action_labels, mdp.action_labels)
+        if (states is None and self.n_states != mdp.n_states) or (actions is None and self.n_actions != mdp.n_actions):
             raise ValueError(
-                f"the policy is for {checked.n_states} states and {checked.n_actions} actions, "
+                f"the policy is for {self.n_states} states and {self.n_actions} actions, "
                 f"but the model has {mdp.n_states} and {mdp.n_actions}"
             )
+        if states is None and actions is None:
+            return self.named_as(mdp)
+        states = np.arange(mdp.n_states) if states is None else states
+        actions = np.arange(mdp.n_actions) if actions is None else actions
+        remedy = "give both the same labels, or pass policy.probabilities to go by position"
+        if len(missing := np.flatnonzero((states < 0) & ~mdp.terminal)):
+            names = listed([mdp.state_labels[state] for state in missing])
+            raise ValueError(f"the policy has no action for the model's states {names}; {remedy}")
+
+        numbers = np.full(self.n_actions, -1)
+        numbers[actions[actions >= 0]] = np.flatnonzero(actions >= 0)
+        table = self._table.take(states, axis=-1 if self.is_deterministic else -2)
+        acting = ~mdp.terminal
+        taken = np.unique(table[..., acting] if self.is_deterministic else np.nonzero(table[..., acting, :])[-1])
+        if len(foreign := taken[numbers[taken] < 0]):
+            names = listed([(self.action_labels or range(self.n_actions))[action] for action in foreign])
+            raise ValueError(f"the policy takes the actions {names}, which the model does not have; {remedy}")
+        if self.is_deterministic:
+            return Policy.from_actions(np.maximum(numbers, 0)[table], mdp.n_actions).named_as(mdp)
+        table = table[..., actions] * (actions >= 0)
+        table[..., mdp.terminal, :] = 1 / mdp.n_actions
+        return Policy(table).named_as(mdp)
+
+    @classmethod
+    def of(cls, mdp: MDP, policy: Any, *, on_invalid: str | None = None) -> "Policy":
+        """A `Policy`, or a plain array of actions or probabilities, as it is really played in `mdp`.
+
+        As in the environment, a forbidden action becomes a random allowed one, unless `on_invalid` is "raise". An
+        estimated model does not know what an unseen action does, so reaching one is refused unless it is "random".
+        """
+        if on_invalid is not None:
+            one_of("on_invalid", on_invalid, ("random", "raise"))
+        checked = policy if isinstance(policy, Policy) else cls.from_array(policy, mdp.n_states, mdp.n_actions)
+        checked = checked.matched_to(mdp)
         mask = mdp.action_mask
         if mask.all() or (checked.is_deterministic and mask[np.arange(mdp.n_states), checked._table].all()):
             return checked
+        if on_invalid is None:
+            require_data(mdp, checked.probabilities)
         forbidden = checked.probabilities * ~mask
         if on_invalid == "raise" and forbidden[..., ~mdp.terminal, :].any():
             *_, state, action = np.argwhere(forbidden * ~mdp.terminal[:, None])[0]
@@ -101,7 +179,7 @@ class Policy:
                 f"{describe('state', mdp.state_labels, state)}, where it is forbidden"
             )
         share = forbidden.sum(axis=-1, keepdims=True) / mask.sum(axis=1, keepdims=True)
-        return cls((checked.probabilities + share) * mask)
+        return cls((checked.probabilities + share) * mask).named_as(mdp)
 
     @classmethod
     def from_array(cls, array: Any, n_states: int, n_actions: int) -> Self:
@@ -156,8 +234,8 @@ class Policy:
             return self
         if whole_number("step", step, 0) >= self.horizon:
             raise ValueError(f"the policy covers {self.horizon} steps, so it has no step {step}")
-        policy = type(self).__new__(type(self))
-        policy._table, policy._n_actions = self._table[int(step)], self._n_actions
+        policy = copy.copy(self)
+        policy._table = self._table[int(step)]
         return policy
 
     def sample(self, states: Array, steps: Any, rng: np.random.Generator) -> Array:

@@ -57,7 +57,7 @@ def solve(
     with contextlib.closing(Run(method, *limits, progress, [] if trace else None)) as run:
         if isinstance(objective, FiniteHorizon):
             values, actions, bound = best_plan(mdp, objective, run, max(2, objective.steps + 1) if trace else 2)
-            plan = Policy.from_actions(actions, mdp.n_actions)
+            plan = Policy.from_actions(actions, mdp.n_actions).named_as(mdp)
             steps = tuple(Iteration(values[t], plan.at(t)) for t in reversed(range(objective.steps if trace else 0)))
             _require(bound, tol)
             first, second = frozen(values[0]), values[1]
@@ -68,7 +68,7 @@ def solve(
         answer = _checked(mdp, answer_for(problem, objective, run, tol, _start(mdp, warm_start)), tol)
 
     def policy(rows: Array) -> Policy:
-        return Policy.from_actions(rows - problem.first_row[:-1], mdp.n_actions)
+        return Policy.from_actions(rows - problem.first_row[:-1], mdp.n_actions).named_as(mdp)
 
     steps = tuple(Iteration(values, policy(rows)) for values, rows in run.trace or ())
     values, rows, bound, bias = answer
@@ -81,7 +81,7 @@ def evaluate(
     objective: Objective | None = None,
     *,
     tol: float | None = None,
-    on_invalid: str = "random",
+    on_invalid: str | None = None,
 ) -> Evaluation:
     """The exact values of a policy, or of an `MRP`, as in `evaluate(mrp)` and `evaluate(mrp, FiniteHorizon(k))`.
 
@@ -118,7 +118,7 @@ def checked_task(mdp: Any, objective: Any) -> tuple[MDP, Objective]:
     return mdp, objective or mdp.objective
 
 
-def checked_policy(mdp: MDP, policy: Any, objective: Objective, on_invalid: str = "random") -> Policy:
+def checked_policy(mdp: MDP, policy: Any, objective: Objective, on_invalid: str | None = None) -> Policy:
     if policy is None and mdp.n_actions > 1:
         raise TypeError("a model with several actions needs a policy")
     checked = Policy.of(
@@ -155,7 +155,9 @@ def _start(mdp: MDP, warm_start: Any) -> Start:
     if warm_start is None:
         return COLD
     if isinstance(warm_start, Policy):
-        return Start(rows=problem_of(mdp).first_row[:-1] + Policy.of(mdp, warm_start.at(0)).actions)
+        return Start(
+            rows=problem_of(mdp).first_row[:-1] + Policy.of(mdp, warm_start.at(0), on_invalid="random").actions
+        )
     if isinstance(warm_start, Evaluation):
         warm_start = warm_start.values if warm_start.bias is None else warm_start.bias
     values = numeric_array("warm_start", warm_start).astype(np.float64)
