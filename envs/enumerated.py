@@ -1,12 +1,15 @@
 """Numbers the observations and actions of any environment whose spaces are discrete."""
 
+import functools
 import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from tabular_rl.checks import Array
 from tabular_rl.model.outcomes import check_size
 
 
@@ -45,10 +48,49 @@ def _value(space: Any, coordinates: list[int]) -> Any:
     return own[0] if isinstance(space, spaces.Discrete) else np.array(own, dtype=space.dtype).reshape(space.shape)
 
 
+def _combined(masks: list[Array]) -> Array:
+    """The mask of all combinations, of which one is allowed if each of its coordinates is."""
+    return np.ravel(functools.reduce(np.logical_and.outer, masks))
+
+
+def _flattened(mask: Any) -> Array:
+    if isinstance(mask, tuple | list):
+        return np.concatenate([_flattened(part) for part in mask])
+    return np.ravel(mask)
+
+
+def _numbered_mask(space: Any, mask: Any) -> Array:
+    """One boolean for each numbered action, from a mask as `Space.sample` or sb3-contrib takes it."""
+    sizes = [len(values) for values in _ranges(space)]
+    if mask is None:
+        return np.ones(math.prod(sizes), dtype=bool)
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        by_part = isinstance(mask, Mapping) or (isinstance(mask, tuple | list) and not np.isscalar(mask[0]))
+        if by_part:
+            return _combined([_numbered_mask(part, mask[key]) for key, part in _parts(space)])
+    flat = _flattened(mask)
+    if isinstance(space, spaces.MultiBinary) and len(flat) == len(sizes):
+        # Gymnasium's code for a bit is the value that it must have, or 2 if it is free.
+        return _combined([np.array([code != 1, code != 0]) for code in flat])
+    if isinstance(mask, np.ndarray) and list(mask.shape) == sizes == [2, 2]:
+        raise ValueError(
+            "an action mask of shape (2, 2) could have a row for each dimension or an entry for each combination; "
+            "give a tuple with one array for each dimension"
+        )
+    if len(flat) == sum(sizes):
+        return _combined(np.split(flat.astype(bool), np.cumsum(sizes)[:-1]))
+    if len(flat) == math.prod(sizes):
+        return flat.astype(bool)
+    raise ValueError(
+        f"an action mask for {space} needs {sum(sizes)} entries, dimension by dimension, but this has {len(flat)}"
+    )
+
+
 class Enumerated(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Turns `Tuple`, `Dict`, `MultiDiscrete`, `MultiBinary` and offset `Discrete` spaces into `Discrete` ones from 0.
 
-    The last coordinate changes fastest.
+    The last coordinate changes fastest. Masks in `info["action_mask"]` and `action_masks()` are read dimension by
+    dimension, as Gymnasium and sb3-contrib write them, and are passed on with one entry for each numbered action.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
@@ -68,10 +110,21 @@ class Enumerated(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         places = np.unravel_index(number, [len(values) for values in ranges])
         return _value(self.env.action_space, [values[place] for values, place in zip(ranges, places, strict=True)])
 
+    @property
+    def action_masks(self) -> Callable[[], Array]:
+        """The method that sb3-contrib calls. It exists only if the inner environment has one."""
+        inner = self.env.get_wrapper_attr("action_masks")
+        return lambda: _numbered_mask(self.env.action_space, inner())
+
+    def _numbered_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        if info.get("action_mask") is None:
+            return info
+        return info | {"action_mask": _numbered_mask(self.env.action_space, info["action_mask"]).astype(np.int8)}
+
     def reset(self, **arguments: Any) -> tuple[int, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        return self.state_of(observation), info
+        return self.state_of(observation), self._numbered_info(info)
 
-    def step(self, action: Any) -> Any:
-        observation, *rest = self.env.step(self.action_of(action))
-        return self.state_of(observation), *rest
+    def step(self, action: Any) -> tuple[int, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self.action_of(action))
+        return self.state_of(observation), reward, terminated, truncated, self._numbered_info(info)
