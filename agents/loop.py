@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabular_rl.agents.user_code import is_private
 from tabular_rl.checks import Array
 from tabular_rl.envs.env import forbidden_action
 from tabular_rl.envs.observations import Observations
 from tabular_rl.envs.step import Simulator, Steps, first_state, simulator_of, step
-from tabular_rl.jit import inline, kernel, register_again
+from tabular_rl.jit import inline, kernel
 from tabular_rl.model import MDP
 from tabular_rl.streams import new_streams, uniform
 
@@ -75,11 +76,8 @@ def _advance(world: _World, state: int, action: int, time: int) -> tuple[int, in
 
 @functools.cache
 def _compiled_loop(act: Any, update: Any) -> Any:
-    for function in (act, update):
-        register_again(function)
-    # Numba's cache cannot tell when code from outside this package has changed.
-    is_ours = all(function.__module__.startswith("tabular_rl.") for function in (act, update))
-    return kernel(cache=is_ours)(_loop(_reset, _advance, act, update))
+    # Numba's cache cannot tell when code from outside this package has changed, and private copies may be such code.
+    return kernel(cache=not is_private(act))(_loop(_reset, _advance, act, update))
 
 
 class Runner:

@@ -9,6 +9,7 @@ import numpy as np
 from tabular_rl.agents.base import BaseAgent
 from tabular_rl.agents.loop import Runner, SimulatedRunner, SteppedRunner, Transition
 from tabular_rl.agents.schedules import Schedule
+from tabular_rl.agents.user_code import is_built_in, is_marked, private_copy
 from tabular_rl.archive import PathLike, read_archive, write_archive
 from tabular_rl.checks import Array
 from tabular_rl.envs.conversion import can_bypass
@@ -62,6 +63,8 @@ class TabularAgent(BaseAgent):
     """`act(memory, state, time)` returns an action."""
     update: ClassVar[Callable[[Any, Transition], None]]
     """`update(memory, transition)` learns from one step."""
+    check_bounds: ClassVar[bool] = True
+    """Whether a subclass's compiled functions raise `IndexError` for a bad index, or else corrupt memory."""
     memory: Any
 
     def __init__(self, env: Any, **options: Any) -> None:
@@ -75,7 +78,9 @@ class TabularAgent(BaseAgent):
 
     def _new_runner(self) -> Runner:
         act, update = type(self).act, type(self).update
-        if self.key is None or not can_bypass(self.env) or not all(hasattr(f, "source_files") for f in (act, update)):
+        if not is_built_in(type(self)):
+            act, update = (private_copy(function, check_bounds=self.check_bounds) for function in (act, update))
+        if self.key is None or not can_bypass(self.env) or not (is_marked(act) and is_marked(update)):
             masks = self.allowed if self.key is None else None
             return SteppedRunner(act, update, self.env, self.env_seed, self.observations, masks)
         strict = getattr(getattr(self.env, "unwrapped", None), "on_invalid", None) == "raise"

@@ -3,18 +3,17 @@
 import contextlib
 import functools
 import hashlib
-import inspect
 import itertools
 import os
-import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -22,7 +21,8 @@ T = TypeVar("T")
 # Handing a block to another thread costs about as much as this many multiply-adds.
 _WORK_PER_THREAD = 150_000
 _threads: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined, unused-ignore]
-_inlined: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+IS_INTERPRETED: bool = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined, unused-ignore]
+"""Whether `NUMBA_DISABLE_JIT=1` is set, so that kernels run as plain Python."""
 
 
 def _options(allocates: bool, reorder: bool) -> dict[str, Any]:
@@ -57,10 +57,14 @@ def kernel(*, allocates: bool = False, reorder: bool = False, cache: bool = True
     Args:
         allocates: Whether it creates arrays. If not, reference counting is left out, which speeds up tight loops.
         reorder: Whether sums may be reassociated and fused, so that they vectorise.
-        cache: Whether to keep the machine code on disk, where there is a writable folder for it.
+        cache: Whether to keep the machine code on disk, where there is a writable folder for it. Never pass such a
+            kernel a class from outside this package: numba would import that class whenever it reads the cache.
     """
 
     def compile_lazily(function: F) -> F:
+        if IS_INTERPRETED:
+            # Machine code lets integers wrap around and floats overflow without a warning, and kernels rely on that.
+            return track_source(np.errstate(all="ignore")(function), function)
         files = _source_files(function)
         if cache:
             # Numba only notices edits to the function's own file; the digest covers its callees.
@@ -78,28 +82,34 @@ def kernel(*, allocates: bool = False, reorder: bool = False, cache: bool = True
     return compile_lazily
 
 
-def register_again(function: Callable[..., Any]) -> None:
-    """Makes a pickled copy of an `inline` function, and of those that it calls, known to numba in this process."""
-    if inspect.isfunction(function) and hasattr(function, "source_files") and function not in _inlined:
-        inline()(function)
-        for value in _visible(function):
-            register_again(value)
-
-
 def inline(*, reorder: bool = False) -> Callable[[F], F]:
-    """Lets kernels call, and inline, a function that stays plain Python for everyone else. It cannot allocate."""
+    """Lets kernels call, and inline, a function that stays plain Python for everyone else. It cannot allocate.
+
+    The function gains the attribute `inline_options`, with which numba compiles it.
+    """
 
     def register(function: F) -> F:
-        _inlined.add(function)
-        return cast(F, track_source(register_jitable(forceinline=True, **_options(False, reorder))(function), function))
+        options = {"forceinline": True, **_options(False, reorder)}
+        function.inline_options = options  # type: ignore[attr-defined]
+        return cast(F, track_source(register_jitable(**options)(function), function))
 
     return register
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(context: Any, array: Any, index: Any) -> Any:
-    """In a kernel, `prefetch(array, index)` starts loading an entry into the cache. Any index is harmless."""
+def prefetch(array: Any, index: Any) -> None:
+    """In a kernel, starts loading `array[index]` into the cache. Any index is harmless. As Python, it does nothing."""
 
+
+@overload(prefetch, jit_options={"forceinline": True, **_options(False, False)})  # type: ignore[untyped-decorator]
+def _compiled_prefetch(array: Any, index: Any) -> Any:
+    def call(array: Any, index: Any) -> None:
+        _prefetch_instruction(array, index)
+
+    return call
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch_instruction(context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
