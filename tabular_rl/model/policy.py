@@ -156,6 +156,12 @@ class Policy:
         return Policy(table).named_as(mdp)
 
     @classmethod
+    def asked_of(cls, mdp: MDP, policy: Any) -> "Policy":
+        """A `Policy` or a plain array in the numbering of `mdp`, with any forbidden actions left as they are."""
+        checked = policy if isinstance(policy, Policy) else cls.from_array(policy, mdp.n_states, mdp.n_actions)
+        return checked.matched_to(mdp)
+
+    @classmethod
     def of(cls, mdp: MDP, policy: Any, *, on_invalid: str | None = None) -> "Policy":
         """A `Policy`, or a plain array of actions or probabilities, as it is really played in `mdp`.
 
@@ -164,9 +170,7 @@ class Policy:
         """
         if on_invalid is not None:
             one_of("on_invalid", on_invalid, ("random", "raise"))
-        checked = policy if isinstance(policy, Policy) else cls.from_array(policy, mdp.n_states, mdp.n_actions)
-        checked = checked.matched_to(mdp)
-        mask = mdp.action_mask
+        checked, mask = cls.asked_of(mdp, policy), mdp.action_mask
         if mask.all() or (checked.is_deterministic and mask[np.arange(mdp.n_states), checked._table].all()):
             return checked
         if on_invalid is None:

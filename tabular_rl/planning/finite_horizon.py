@@ -7,7 +7,7 @@ from tabular_rl.model import MDP, FiniteHorizon, Policy
 from tabular_rl.model.labels import describe
 from tabular_rl.model.policy import action_dtype
 from tabular_rl.planning.backward_induction import backward_induction, step_table
-from tabular_rl.planning.problem import chain_of, problem_of
+from tabular_rl.planning.problem import Problem, chain_of, problem_of
 from tabular_rl.planning.run import Run
 
 
@@ -45,22 +45,27 @@ def best_plan(mdp: MDP, objective: FiniteHorizon, run: Run, rows: int = 2) -> tu
 
 def optimal_values(mdp: MDP, objective: FiniteHorizon, rows: int = 2) -> Array:
     """The optimal values of the first `rows` steps, without the memory that the policy would take."""
-    values, unused = _value_table(mdp, objective, rows), np.empty((1, mdp.n_states), dtype=np.int8)
-    backward_induction(problem_of(mdp), objective.steps, objective.discount, values, unused, Run())
+    values, latest = _value_table(mdp, objective, rows), np.empty((1, mdp.n_states), action_dtype(mdp.n_actions))
+    backward_induction(problem_of(mdp), objective.steps, objective.discount, values, latest, Run())
     return values
 
 
 def policy_values(mdp: MDP, objective: FiniteHorizon, policy: Policy, rows: int = 2) -> tuple[Array, float]:
     """The policy's values at the first `rows` steps, and the error bound."""
-    values, unused = _value_table(mdp, objective, rows), np.empty((1, mdp.n_states), dtype=np.int8)
-    steps, discount = objective.steps, objective.discount
+    values, only_row = _value_table(mdp, objective, rows), np.zeros((1, mdp.n_states), dtype=np.int8)
+
+    def follow(problem: Problem, steps: int, values: Array, actions: Array) -> float:
+        return backward_induction(problem, steps, objective.discount, values, actions, Run(), chooses=False)
+
     if policy.horizon is None:
-        return values, backward_induction(chain_of(mdp, policy), steps, discount, values, unused, Run())
-    if policy.horizon < steps:
+        return values, follow(chain_of(mdp, policy), objective.steps, values, only_row)
+    if policy.horizon < objective.steps:
         raise ValueError(f"the policy covers {policy.horizon} steps, but the objective is {objective}")
+    if policy.is_deterministic:
+        return values, follow(problem_of(mdp), objective.steps, values, policy.actions[: objective.steps].copy())
     bound, pair = 0.0, np.empty((2, mdp.n_states))
-    for step in reversed(range(steps)):
+    for step in reversed(range(objective.steps)):
         pair[1] = values[(step + 1) % rows]
-        bound = discount * bound + backward_induction(chain_of(mdp, policy.at(step)), 1, discount, pair, unused, Run())
+        bound = objective.discount * bound + follow(chain_of(mdp, policy.at(step)), 1, pair, only_row)
         values[step % rows] = pair[0]
     return values, bound

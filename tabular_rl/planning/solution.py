@@ -1,7 +1,7 @@
 """What `solve` and `evaluate` return."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,11 @@ def expectation(weights: Array, values: Array) -> float:
     """A weighted sum in which an infinite value with no weight counts for nothing."""
     with np.errstate(invalid="ignore"):
         return float((weights[weights > 0] * values[weights > 0]).sum())
+
+
+def _near_the_top(table: Array, candidates: Array, tol: float) -> Array:
+    top = np.where(candidates, table, -np.inf).max(axis=1, keepdims=True)
+    return np.asarray(candidates & (table >= top - tol))
 
 
 class Iteration(NamedTuple):
@@ -116,18 +121,51 @@ class Solution(Evaluation):
     method: str = "policy_iteration"
     iterations: int = 0
     trace: tuple[Iteration, ...] = field(default=())
+    _relative_error: float = np.inf
+
+    def action_gaps(self, step: int = 0) -> Array:
+        """(S, A) what each action loses against the best: 0 within the error, and inf where it is forbidden.
+
+        Under `Average` this is the gain that it loses.
+        """
+        table = self.q_values_at(step)
+        top = table.max(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            gaps = np.nan_to_num(top - table, nan=0.0, posinf=np.inf)  # NaN where every action is worth -inf.
+        noise = 2 * self.error_bound + 64 * EPS * np.abs(top[np.isfinite(top)]).max(initial=0.0)
+        if self._relative_error < 1 and ((gaps > 0) & (gaps <= noise)).any():
+            sizes = self._sizes.q_values_at(step)
+            best_sizes = np.take_along_axis(sizes, table.argmax(axis=1)[:, None], axis=1)
+            noise = np.minimum(noise, self._relative_error * (np.maximum(sizes, 0) + best_sizes))
+        gaps[gaps <= noise] = 0.0
+        if self.policy.horizon != 0:
+            gaps[np.arange(len(gaps)), self.policy.at(step).actions] = 0.0
+        return np.where(self.mdp.action_mask, gaps, np.inf)
+
+    @cached_property
+    def _sizes(self) -> Evaluation:
+        """The policy's sums of absolute rewards, to which the rounding in each value is proportional."""
+        from tabular_rl.planning.solver import evaluate
+
+        objective = self.objective
+        if isinstance(objective, FiniteHorizon) and objective.terminal_values is not None:
+            objective = replace(objective, terminal_values=np.abs(objective.terminal_values))
+        absolute = self.mdp.replace(rewards=np.abs(self.mdp.rewards), terminal=self.mdp.terminal)
+        return evaluate(absolute, self.policy, objective)
 
     def optimal_mask(self, *, step: int = 0, tol: float | None = None) -> Array:
-        """(S, A) booleans: the actions within `tol` of the best, by default all that `error_bound` cannot rule out.
+        """(S, A) booleans: the actions within `tol` of the best, by default all that the error cannot rule out.
 
         Under `Total`, an action that idles for free counts as optimal although idling for ever is not.
         """
-        best = self.mdp.action_mask
-        for table in [self.q_values_at(step)] + ([] if self.bias is None else [self.bias_q_values]):
-            top = np.where(best, table, -np.inf).max(axis=1, keepdims=True)
-            rounding = 64 * EPS * np.abs(top[np.isfinite(top)]).max(initial=0.0)
-            best = best & (table >= top - (2 * self.error_bound + rounding if tol is None else number("tol", tol, 0)))
-        return best
+        if tol is None:
+            best = self.action_gaps(step) == 0
+        else:
+            best = _near_the_top(self.q_values_at(step), self.mdp.action_mask, number("tol", tol, 0))
+        if self.bias is None:
+            return best
+        noise = 2 * self.error_bound + 64 * EPS * float(np.abs(self.bias).max())
+        return _near_the_top(self.bias_q_values, best, noise if tol is None else tol)
 
     def optimal_actions(self, state: Hashable, *, step: int = 0, tol: float | None = None) -> list[int]:
         """The numbers of all optimal actions of a state, given by number or label."""

@@ -1,18 +1,23 @@
 """`solve` and `evaluate`: check the arguments, and hand the problem to the right method."""
 
 import contextlib
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from tabular_rl.checks import Array, frozen, number, numeric_array, one_of, whole_number
 from tabular_rl.model import MDP, MRP, Discounted, FiniteHorizon, Objective, Policy, Total
-from tabular_rl.model.labels import describe
+from tabular_rl.model.estimation import EstimatedMDP
+from tabular_rl.model.labels import describe, places
+from tabular_rl.model.unseen import NO_PAIR, unseen_pairs_ahead
 from tabular_rl.planning.average import solve_average
+from tabular_rl.planning.backward_induction import step_rounding
 from tabular_rl.planning.finite_horizon import best_plan, policy_values
 from tabular_rl.planning.iteration import solve_discounted
 from tabular_rl.planning.linear_program import discounted_rows
 from tabular_rl.planning.problem import Problem, chain_of, problem_of
+from tabular_rl.planning.refinement import refined
 from tabular_rl.planning.run import COLD, Answer, ConvergenceError, Run, Start
 from tabular_rl.planning.solution import Evaluation, Iteration, Solution
 from tabular_rl.planning.total import solve_total
@@ -54,25 +59,28 @@ def solve(
     tol = _checked_tol(tol)
     one_of("method", method, METHODS)
     limits = whole_number("sweeps", sweeps, 0), whole_number("max_iterations", max_iterations)
+    problem = problem_of(mdp)
     with contextlib.closing(Run(method, *limits, progress, [] if trace else None)) as run:
         if isinstance(objective, FiniteHorizon):
             values, actions, bound = best_plan(mdp, objective, run, max(2, objective.steps + 1) if trace else 2)
             plan = Policy.from_actions(actions, mdp.n_actions).named_as(mdp)
             steps = tuple(Iteration(values[t], plan.at(t)) for t in reversed(range(objective.steps if trace else 0)))
             _require(bound, tol)
-            first, second = frozen(values[0]), values[1]
+            relative_error = 4 * step_rounding(problem) * objective.steps
             return Solution(
-                mdp, objective, plan, first, bound, None, second, "backward_induction", run.iterations, steps
-            )
-        problem = problem_of(mdp)
-        answer = _checked(mdp, answer_for(problem, objective, run, tol, _start(mdp, warm_start)), tol)
+                mdp, objective, plan, frozen(values[0]), bound, _next_values=values[1], method="backward_induction",
+                iterations=run.iterations, trace=steps, _relative_error=relative_error,
+            )  # fmt: skip
+        answer, relative_error = _answer(mdp, problem, objective, run, tol, _start(mdp, warm_start))
 
     def policy(rows: Array) -> Policy:
         return Policy.from_actions(rows - problem.first_row[:-1], mdp.n_actions).named_as(mdp)
 
     steps = tuple(Iteration(values, policy(rows)) for values, rows in run.trace or ())
-    values, rows, bound, bias = answer
-    return Solution(mdp, objective, policy(rows), values, bound, bias, None, method, run.iterations, steps)
+    return Solution(
+        mdp, objective, policy(answer.rows), answer.values, answer.error_bound, answer.bias, method=method,
+        iterations=run.iterations, trace=steps, _relative_error=relative_error,
+    )  # fmt: skip
 
 
 def evaluate(
@@ -91,19 +99,27 @@ def evaluate(
         objective: By default `mdp.objective`. A time-dependent policy needs a `FiniteHorizon` that it covers.
         tol: The absolute error bound to reach.
         on_invalid: A forbidden action counts as a random allowed one, as in the environment, unless this is "raise".
+            On an estimated model, a policy that reaches an unseen action is refused unless this is "random", and the
+            value of any other state that leads to one is NaN.
     """
     if isinstance(policy, Objective) and objective is None:
         policy, objective = None, policy
     mdp, objective = checked_task(mdp, objective)
     tol = _checked_tol(tol)
-    policy = checked_policy(mdp, policy, objective, on_invalid)
+    played = checked_policy(mdp, policy, objective, on_invalid)
     if isinstance(objective, FiniteHorizon):
-        values, bound = policy_values(mdp, objective, policy)
+        values, bound = policy_values(mdp, objective, played)
         _require(bound, tol)
-        return Evaluation(mdp, objective, policy, frozen(values[0]), bound, None, values[1])
-    with contextlib.closing(Run(progress=None)) as run:
-        answer = _checked(mdp, answer_for(chain_of(mdp, policy), objective, run, tol), tol)
-    return Evaluation(mdp, objective, policy, answer.values, answer.error_bound, answer.bias)
+        result = Evaluation(mdp, objective, played, frozen(values[0]), bound, None, values[1])
+    else:
+        with contextlib.closing(Run(progress=None)) as run:
+            answer, _ = _answer(mdp, chain_of(mdp, played), objective, run, tol)
+        result = Evaluation(mdp, objective, played, answer.values, answer.error_bound, answer.bias)
+    if on_invalid is None and policy is not None and isinstance(mdp, EstimatedMDP):
+        asked = Policy.asked_of(mdp, getattr(policy, "policy", policy))
+        is_known = unseen_pairs_ahead(mdp, asked.probabilities) == NO_PAIR
+        result = dataclasses.replace(result, values=frozen(np.where(is_known, result.values, np.nan)))
+    return result
 
 
 def checked_task(mdp: Any, objective: Any) -> tuple[MDP, Objective]:
@@ -145,6 +161,16 @@ def answer_for(
     return solve_total(problem, run, start) if isinstance(objective, Total) else solve_average(problem, run, tol, start)
 
 
+def _answer(
+    mdp: MDP, problem: Problem, objective: Objective, run: Run, tol: float | None, start: Start = COLD
+) -> tuple[Answer, float]:
+    """A checked answer, and what is known of each value's relative error, as in `refined`."""
+    answer, relative_error = answer_for(problem, objective, run, tol, start), np.inf
+    if tol is None and isinstance(objective, Discounted):
+        answer, relative_error = refined(problem, objective.discount, answer, run)
+    return _checked(mdp, answer, tol), relative_error
+
+
 def _checked_tol(tol: Any) -> float | None:
     if tol is not None and number("tol", tol) <= 0:
         raise ValueError(f"tol must be above 0, not {tol}")
@@ -159,7 +185,9 @@ def _start(mdp: MDP, warm_start: Any) -> Start:
             rows=problem_of(mdp).first_row[:-1] + Policy.of(mdp, warm_start.at(0), on_invalid="random").actions
         )
     if isinstance(warm_start, Evaluation):
+        order = places("state", warm_start.mdp.state_labels, mdp.state_labels)
         warm_start = warm_start.values if warm_start.bias is None else warm_start.bias
+        warm_start = warm_start if order is None else np.where(order < 0, 0.0, warm_start[order])
     values = numeric_array("warm_start", warm_start).astype(np.float64)
     if values.shape != (mdp.n_states,):
         raise ValueError(f"warm_start must be a Solution, a Policy or {mdp.n_states} values, not shape {values.shape}")
