@@ -1,5 +1,6 @@
 """`grade` and the report card that it returns."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from tabular_rl.checks import Array, whole_number
 from tabular_rl.envs.conversion import as_env, from_gymnasium, observations_of
-from tabular_rl.grading.key import AnswerKey
+from tabular_rl.grading.key import AnswerKey, side_measure
 from tabular_rl.grading.losses import state_losses
+from tabular_rl.grading.playing import evaluate_as_played
 from tabular_rl.grading.policies import policy_of
-from tabular_rl.model import MDP, Objective, Policy
+from tabular_rl.model import MDP, Average, Objective, Policy
 from tabular_rl.planning import Evaluation
 
 
@@ -40,8 +42,8 @@ class Card:
 
     @property
     def first_step_only(self) -> bool:
-        """Whether `value`, `gap` and `score` judge a time-dependent policy by its first step."""
-        return self.policy.horizon is not None and self.evaluation.policy.horizon is None
+        """Always false: a time-dependent policy is graded whole. Results of format version 1 may have it true."""
+        return False
 
     @property
     def value(self) -> float:
@@ -51,7 +53,7 @@ class Card:
     def optimal_value(self) -> float:
         return self.key.solution.value
 
-    @property
+    @cached_property
     def gap(self) -> float:
         return self.key.gap(self.evaluation)
 
@@ -62,12 +64,18 @@ class Card:
 
     @cached_property
     def behaviour_value(self) -> float:
-        return self.value if self.behaviour_policy is self.policy else self.key.evaluation(self.behaviour_policy).value
+        """The value of the policy that the agent explores with."""
+        return self._value_under(self.behaviour_policy, self.objective)
+
+    def _value_under(self, policy: Policy, objective: Objective) -> float:
+        if policy is self.policy and objective == self.objective:
+            return self.value
+        return side_measure(lambda: evaluate_as_played(self.mdp, policy, objective).value)
 
     @cached_property
     def episode_return(self) -> float:
         """The expected undiscounted return within the time limit; NaN where episodes cannot end."""
-        return self.key.episode_return(self.policy)
+        return self._value_under(self.policy, self.key.episode) if self.key.has_episodes else math.nan
 
     @property
     def optimal_episode_return(self) -> float:
@@ -76,7 +84,7 @@ class Card:
     @cached_property
     def gain(self) -> float:
         """The long-run reward per step where episodes cannot end; otherwise NaN."""
-        return self.key.gain(self.policy)
+        return math.nan if self.key.has_episodes else self._value_under(self.policy, Average())
 
     @property
     def optimal_gain(self) -> float:
@@ -111,28 +119,29 @@ class Card:
 
     def __repr__(self) -> str:
         name = "episode_return" if self.key.has_episodes else "gain"
-        label = ", first step only" if self.first_step_only else ""
         return (
             f"Card(score={self.score:.4g}, value={self.value:.6g} of {self.optimal_value:.6g}, gap={self.gap:.3g}, "
-            f"{name}={getattr(self, name):.6g} of {getattr(self, f'optimal_{name}'):.6g}, {self.objective}{label})"
+            f"{name}={getattr(self, name):.6g} of {getattr(self, f'optimal_{name}'):.6g}, {self.objective})"
         )
 
 
-def grade(env: Any, agent: Any, *, objective: Objective | None = None) -> Card:
+def grade(env: Any, agent: Any, *, objective: Objective | None = None, on_invalid: str | None = None) -> Card:
     """Grades an agent exactly, with no test episodes.
 
     Args:
         env: An environment, its id, an `MDP`, or an `AnswerKey` to reuse.
         agent: An agent, a plain SB3 model, a `Policy`, or an array of actions or probabilities.
-        objective: By default the model's discount, or 0.99 where that is 1.
+        objective: By default the one that `solve` uses, or `Average()` where the best total is not finite.
+        on_invalid: As for `evaluate`.
     """
     env = env if isinstance(env, MDP) else as_env(env)
     key = env if isinstance(env, AnswerKey) else AnswerKey(from_gymnasium(env), objective)
-    key = key if objective in (None, key.objective) else AnswerKey(key.mdp, objective)
-    return graded(key, agent, observations_of(env, key.mdp.n_states))
+    key = key if objective is None or objective == key.objective else AnswerKey(key.mdp, objective)
+    return graded(key, agent, observations_of(env, key.mdp.n_states), on_invalid)
 
 
-def graded(key: AnswerKey, agent: Any, observations: Any) -> Card:
-    policy = policy_of(agent, key.mdp, observations)
+def graded(key: AnswerKey, agent: Any, observations: Any, on_invalid: str | None = "random") -> Card:
+    """By default for an agent that lives in the key's own environment, where forbidden actions are really replaced."""
+    policy = policy_of(agent, key.mdp, observations, on_invalid=on_invalid)
     behaviour = policy_of(agent, key.mdp, observations, behaviour=True) if hasattr(agent, "learn") else policy
     return Card(key, policy, behaviour, key.evaluation(policy))

@@ -1,114 +1,174 @@
 """The answer key of one environment: everything about grading that does not depend on the agent."""
 
 import math
+import weakref
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
+from tabular_rl.grading.discount import DEFAULT_DISCOUNT, learning_discount, require_foresight
+from tabular_rl.grading.losses import product, state_losses
+from tabular_rl.grading.playing import evaluate_as_played
 from tabular_rl.model import MDP, Average, Discounted, FiniteHorizon, Objective, Policy, Total
-from tabular_rl.planning import Evaluation, Solution, evaluate, solve
+from tabular_rl.planning import ConvergenceError, Evaluation, Solution, occupancy, solve
 from tabular_rl.planning.analysis import can_terminate
 from tabular_rl.planning.finite_horizon import optimal_values
-from tabular_rl.planning.problem import chain_of, problem_of
+from tabular_rl.planning.problem import problem_of
 from tabular_rl.planning.run import Run
 from tabular_rl.planning.solution import expectation
 from tabular_rl.planning.solver import checked_task
 from tabular_rl.planning.total import solve_total
 
-DEFAULT_DISCOUNT = 0.99
+__all__ = ["DEFAULT_DISCOUNT", "AnswerKey", "side_measure"]
+
+# An error under this share of a number leaves it six good digits.
+_NEGLIGIBLE = 1e-6
+# Under `Total()` a baseline can be astronomically bad, and against it every sane policy would score 0.9999. So losing
+# this many times what the optimal policy pays and earns in all scores 0 at best: an order of magnitude.
+_HOPELESS = 10
+_learning_discounts: weakref.WeakKeyDictionary[MDP, dict[Objective, float]] = weakref.WeakKeyDictionary()
 
 
 def graded_objective(mdp: MDP, objective: Objective | None = None) -> Objective:
-    """The given objective, or else the model's discount, or 0.99 where that is 1."""
-    if objective is None:
-        return Discounted(mdp.discount if mdp.discount < 1 else DEFAULT_DISCOUNT)
-    return checked_task(mdp, objective)[1]
+    return objective or Discounted(AnswerKey(mdp).learning_discount)
 
 
-def as_played(policy: Policy, steps: int | None) -> Policy:
-    """A policy for `steps` steps. One that covers fewer starts over; with no limit, its first step stands for it."""
-    if policy.horizon is None or (steps is not None and steps <= policy.horizon):
-        return policy
-    if steps is None:
-        return policy.at(0)
-    cycle = np.arange(steps) % policy.horizon
-    if policy.is_deterministic:
-        return Policy.from_actions(policy.actions[cycle], policy.n_actions)
-    return Policy(policy.probabilities[cycle])
+def side_measure(measure: Callable[[], float]) -> float:
+    """A measure beside the graded one. It is NaN if it cannot be computed, and never fails a grade."""
+    try:
+        return measure()
+    except (ConvergenceError, ValueError):
+        return math.nan
 
 
 class AnswerKey:
-    """Solves a model once, so that many policies can be graded against it. Pass it to `grade` as the environment."""
+    """Solves a model once, so that many policies can be graded against it. Pass it to `grade` as the environment.
+
+    Args:
+        mdp: The model.
+        objective: By default the one that `solve(mdp)` uses, or `Average()` where the best total is not finite.
+    """
 
     def __init__(self, mdp: MDP, objective: Objective | None = None) -> None:
-        self.mdp, self.objective = mdp, graded_objective(mdp, objective)
+        self.mdp, self._asked = checked_task(mdp, objective)
+        self._may_need_gain = objective is None and isinstance(self._asked, Total)
+
+    @property
+    def objective(self) -> Objective:
+        """What `value`, `gap`, `score` and regret are measured under."""
+        return self.solution.objective if self._may_need_gain else self._asked
 
     @cached_property
     def solution(self) -> Solution:
-        return solve(self.mdp, self.objective)
+        try:
+            best = solve(self.mdp, self._asked)
+        except ValueError:  # Some state can earn without end.
+            if not self._may_need_gain or math.isfinite(self._best_total):
+                raise
+            return solve(self.mdp, Average())
+        return solve(self.mdp, Average()) if self._may_need_gain and best.value == -math.inf else best
+
+    @cached_property
+    def _best_total(self) -> float:
+        """Unlike `solve`, this may be inf or NaN."""
+        return expectation(self.mdp.initial, solve_total(problem_of(self.mdp), Run()).values)
 
     def evaluation(self, policy: Policy) -> Evaluation:
-        steps = self.objective.steps if isinstance(self.objective, FiniteHorizon) else None
-        return evaluate(self.mdp, as_played(policy, steps), self.objective, on_invalid="random")
+        """The policy's values under the graded objective."""
+        return evaluate_as_played(self.mdp, policy, self.objective)
 
     def gap(self, result: Evaluation) -> float:
-        """What a policy loses; exactly 0 where the error bounds cannot tell it from the optimum."""
+        """What a policy loses; exactly 0 where it cannot be told from the optimum."""
         best = self.solution
         if best.value == -math.inf:  # Some starts are doomed, which hides how the policy does from the others.
             return math.nan
-        is_optimal = result.value >= best.value - best.error_bound - result.error_bound
-        return 0.0 if is_optimal else best.value - result.value
+        gap, noise = best.value - result.value, best.error_bound + result.error_bound
+        if noise <= _NEGLIGIBLE * max(gap, self._smallest_stake):
+            return gap if gap > noise else 0.0
+        # Far larger values elsewhere blur the difference, but the losses are summed without it.
+        return float(state_losses(best, result.policy)[1].sum())
+
+    @cached_property
+    def _smallest_stake(self) -> float:
+        """The least that a choice plausibly changes: the smallest reward, or the optimal value if that is less."""
+        sizes = np.abs(self.mdp.rewards)
+        return float(sizes.min(where=sizes > 0, initial=abs(self.solution.value)))
+
+    def score(self, gap: float) -> float:
+        """1 at a gap of 0, and 0 at the baseline's. Under `Total()` it then falls towards -1, for an infinite gap."""
+        if gap == 0:
+            self._require_a_choice_that_shows()
+            return 1.0
+        share = gap / self._baseline_gap
+        return 1 / share - 1 if isinstance(self.objective, Total) and share > 1 else 1 - share
+
+    def _require_a_choice_that_shows(self) -> None:
+        if isinstance(self.objective, Discounted) and self.mdp.n_actions > 1 and self._uniform_gap == 0:
+            require_foresight(self.mdp, self.objective.discount)
+
+    def _gap_of_baseline(self, policy: Policy) -> float:
+        try:
+            return self.gap(self.evaluation(policy))
+        except ConvergenceError:
+            if not isinstance(self.objective, Total):
+                raise
+            return math.inf  # It takes too long to end for its value to be proved, so it is far past `_HOPELESS`.
+
+    @cached_property
+    def _uniform_gap(self) -> float:
+        return self._gap_of_baseline(Policy.uniform(self.mdp))
 
     @cached_property
     def _baseline_gap(self) -> float:
         """The gap that scores 0: that of the better of the uniform and the lower-median constant-action policy."""
         mdp = self.mdp
-        constant = (
-            Policy.from_actions(np.full(mdp.n_states, action), mdp.n_actions) for action in range(mdp.n_actions)
-        )
-        gaps = sorted(self.gap(self.evaluation(policy)) for policy in constant)
-        baselines = (self.gap(self.evaluation(Policy.uniform(mdp))), gaps[len(gaps) // 2])
-        return min(baselines) or max(baselines)  # A baseline that is itself optimal gives no scale.
-
-    def score(self, gap: float) -> float:
-        if math.isnan(gap):
-            return gap
-        if gap == 0 or self._baseline_gap == 0:
-            return float(gap == 0)
-        return 1 - gap / self._baseline_gap if math.isfinite(self._baseline_gap) else math.nan
+        constant = (Policy.from_actions(np.full(mdp.n_states, each), mdp.n_actions) for each in range(mdp.n_actions))
+        gaps = [self._uniform_gap, sorted(map(self._gap_of_baseline, constant))[mdp.n_actions // 2]]
+        largest_reward = float(np.abs(mdp.rewards).max()) or 1.0
+        if isinstance(self.objective, Total):
+            sizes = np.abs(mdp.rewards[np.arange(mdp.n_states), self.solution.policy.actions])
+            turnover = float(product(occupancy(mdp, self.solution.policy, Total()), sizes).sum())
+            gaps.append(_HOPELESS * (turnover or largest_reward))
+        # A baseline that is itself optimal gives no scale.
+        return min((gap for gap in gaps if 0 < gap < math.inf), default=largest_reward)
 
     @cached_property
     def has_episodes(self) -> bool:
         return self.mdp.time_limit is not None or can_terminate(self.mdp)
 
-    def episode_return(self, policy: Policy | None) -> float:
-        """The expected undiscounted return within the time limit of a policy, or with none the best there is."""
-        mdp, limit = self.mdp, self.mdp.time_limit
-        if not self.has_episodes:
-            return math.nan
-        if limit is not None and policy is None:
-            return expectation(mdp.initial, optimal_values(mdp, FiniteHorizon(limit))[0])
-        if limit is not None:
-            return evaluate(mdp, as_played(policy, limit), FiniteHorizon(limit)).value  # type: ignore[arg-type]
-        problem = problem_of(mdp) if policy is None else chain_of(mdp, policy.at(0))
-        return expectation(mdp.initial, solve_total(problem, Run()).values)
-
-    def gain(self, policy: Policy | None) -> float:
-        """The long-run reward per step where episodes cannot end, and otherwise NaN."""
-        if self.has_episodes:
-            return math.nan
-        return (solve(self.mdp, Average()) if policy is None else evaluate(self.mdp, policy.at(0), Average())).value
+    @property
+    def episode(self) -> Objective:
+        """The objective whose value is the undiscounted return within the time limit."""
+        return Total() if self.mdp.time_limit is None else FiniteHorizon(self.mdp.time_limit)
 
     @cached_property
     def optimal_episode_return(self) -> float:
-        return self.episode_return(None)
+        """The best expected return within the time limit; NaN where episodes cannot end."""
+        if not self.has_episodes:
+            return math.nan
+        if (episode := self.episode) == self.objective:
+            return self.solution.value
+        if isinstance(episode, FiniteHorizon):
+            return side_measure(lambda: expectation(self.mdp.initial, optimal_values(self.mdp, episode)[0]))
+        return side_measure(lambda: self._best_total)
 
     @cached_property
     def optimal_gain(self) -> float:
-        return self.gain(None)
+        """The best long-run reward per step where episodes cannot end, and otherwise NaN."""
+        if self.has_episodes:
+            return math.nan
+        if self.objective == Average():
+            return self.solution.value
+        return side_measure(lambda: solve(self.mdp, Average()).value)
 
     @property
     def learning_discount(self) -> float:
-        """The discount that agents train with unless they are told otherwise."""
-        discount = 1.0 if isinstance(self.objective, Total | Average) else self.objective.discount
-        return discount if discount < 1 else DEFAULT_DISCOUNT
+        """The discount that agents train with unless told otherwise: the objective's, else 0.99 or nearer 1."""
+        asked = self._asked
+        if isinstance(asked, Discounted | FiniteHorizon) and asked.discount < 1:
+            return asked.discount
+        known = _learning_discounts.setdefault(self.mdp, {})
+        if asked not in known:
+            known[asked] = learning_discount(self.mdp, asked, lambda each: self.score(self.gap(self.evaluation(each))))
+        return known[asked]

@@ -3,50 +3,49 @@
 import numpy as np
 
 from tabular_rl.checks import Array
+from tabular_rl.grading.playing import occupancy_by_step
 from tabular_rl.model import Average, FiniteHorizon, Policy, Total
-from tabular_rl.planning import Solution, occupancy
+from tabular_rl.planning import Solution
 from tabular_rl.planning.analysis import distributions_by_step
 
 
-def action_gaps(q_values: Array, noise: float) -> Array:
-    """(S, A) shortfalls from each state's best action. Those within `noise` count as 0."""
-    with np.errstate(invalid="ignore"):
-        gaps = q_values.max(axis=1, keepdims=True) - q_values
-    return np.where(gaps > noise, gaps, 0.0)
-
-
-def settled_gaps(best: Solution) -> Array:
+def bias_gaps(best: Solution) -> Array:
     """(S, A) gaps under `Average`, in bias, against the best action that keeps the gain."""
-    keeps_gain = action_gaps(best.q_values, 2 * best.error_bound + 1e-14 * np.abs(best.values).max()) == 0
     table = best.bias_q_values
-    gaps = np.where(keeps_gain, table, -np.inf).max(axis=1, keepdims=True) - table
-    return np.where(np.abs(gaps) > 2 * best.error_bound, gaps, 0.0)
+    gaps = np.where(best.action_gaps() == 0, table, -np.inf).max(axis=1, keepdims=True) - table
+    gaps[best.optimal_mask()] = 0.0
+    gaps[np.arange(len(gaps)), best.policy.actions] = 0.0
+    return np.asarray(gaps)
 
 
-def _product(weights: Array, gaps: Array) -> Array:
+def product(weights: Array, amounts: Array) -> Array:
     """A product in which 0 times infinity is 0."""
-    return np.multiply(weights, gaps, out=np.zeros(np.shape(gaps)), where=(weights != 0) & (gaps != 0))
+    weights, amounts = np.broadcast_arrays(weights, amounts)
+    return np.multiply(weights, amounts, out=np.zeros(weights.shape), where=(weights != 0) & (amounts != 0))
 
 
 def state_losses(best: Solution, policy: Policy) -> tuple[Array, Array]:
     """(S,) occupancy and (S,) loss: occupancy times the policy's mean action gap. The losses add up to the gap."""
-    mdp, objective, noise = best.mdp, best.objective, 2 * best.error_bound
-
-    def mean_gap(gaps: Array, step: int = 0) -> Array:
-        return np.asarray(_product(policy.at(step).probabilities, gaps).sum(axis=1))
-
-    visits = occupancy(mdp, policy, objective)
+    mdp, objective = best.mdp, best.objective
     if isinstance(objective, FiniteHorizon):
-        losses = np.zeros(mdp.n_states)
+        visits, losses = np.zeros((2, mdp.n_states))
         for step, share in enumerate(distributions_by_step(mdp, policy, objective.steps)):
-            losses += objective.discount**step * share * mean_gap(action_gaps(best.q_values_at(step), noise), step)
+            weights = objective.discount**step * share
+            visits += weights
+            losses += weights * product(policy.at(step).probabilities, best.action_gaps(step)).sum(axis=1)
         return visits, losses
-    gaps = mean_gap(action_gaps(best.q_values, noise))
+
+    def lost(weights: Array, gaps: Array) -> Array:
+        return product(weights, product(policy.probabilities, gaps).sum(axis=-1))
+
+    visits = occupancy_by_step(mdp, policy, objective)
     if isinstance(objective, Average):
         # Gain is lost on the way, by heading for a worse class, and for ever after, by poor actions within it.
-        passing = np.nan_to_num(occupancy(mdp, policy, Total()), posinf=0.0)
-        return visits, _product(passing, gaps) + _product(visits, mean_gap(settled_gaps(best)))
-    if isinstance(objective, Total):
+        passing = np.nan_to_num(occupancy_by_step(mdp, policy, Total()), posinf=0.0)
+        losses = lost(passing, best.action_gaps()) + lost(visits, bias_gaps(best))
+    else:
+        losses = lost(visits, best.action_gaps())
+    if isinstance(objective, Total) and np.isinf(visits).any():
         # Idling for ever takes no wrong step, but forgoes all that the state is worth.
-        return visits, _product(visits, gaps) + _product(occupancy(mdp, policy, Average()), np.maximum(best.values, 0))
-    return visits, _product(visits, gaps)
+        losses += product(occupancy_by_step(mdp, policy, Average()), np.maximum(best.values, 0))
+    return visits.sum(axis=0), losses.sum(axis=0)

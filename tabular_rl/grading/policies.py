@@ -9,10 +9,11 @@ from tabular_rl.grading.networks import is_sb3_model, network_policy
 from tabular_rl.model import MDP, Policy
 
 
-def policy_of(agent: Any, mdp: MDP, observations: Observations, *, behaviour: bool = False) -> Policy:
+def policy_of(
+    agent: Any, mdp: MDP, observations: Observations, *, behaviour: bool = False, on_invalid: str | None = "random"
+) -> Policy:
     """The greedy policy of an agent, or the one that it explores with. A `Policy` or an array stands for itself."""
-    require_same_numbering(agent, mdp)
-    return Policy.of(mdp, read_policy(agent, observations, mdp.action_mask, behaviour=behaviour))
+    return Policy.of(mdp, read_policy(agent, observations, mdp.action_mask, behaviour=behaviour), on_invalid=on_invalid)
 
 
 def require_same_numbering(agent: Any, mdp: MDP | None) -> None:

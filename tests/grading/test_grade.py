@@ -12,18 +12,16 @@ from tabular_rl.grading import AnswerKey
 from tabular_rl.grading.regret import Regret
 
 
-def test_the_planner_has_no_gap_but_is_under_the_ceiling():
+def test_a_discounted_planner_has_no_gap_but_is_under_the_ceiling():
     env = gym.make("FrozenLake8x8-v1")
-    card = grade(env, PolicyIterationAgent(env))
+    card = grade(env, PolicyIterationAgent(env, objective=Discounted(0.99)), objective=Discounted(0.99))
     assert (card.gap, card.score, card.objective, card.first_step_only) == (0, 1, Discounted(0.99), False)
     expected = pytest.approx((0.4146403618, 0.8629553800, 0.9132201502))
     assert (card.value, card.episode_return, card.optimal_episode_return) == expected
-    whole = grade(env, solve(card.mdp).policy)
-    assert (whole.first_step_only, whole.episode_return) == (True, pytest.approx(0.9132201502))
 
 
-def test_standing_still_scores_nothing_on_the_cliff():
-    card = grade("CliffWalking-v1", np.full(48, 3))
+def test_standing_still_scores_nothing_on_the_discounted_cliff():
+    card = grade("CliffWalking-v1", np.full(48, 3), objective=Discounted(0.99))
     assert (card.score, card.episode_return, card.optimal_episode_return) == (pytest.approx(0), -np.inf, -13)
 
 
@@ -47,9 +45,9 @@ def test_losses_add_up_to_the_gap(seed, objective):
 
 def test_the_worst_state_is_the_one_with_the_mistake():
     mdp = catalogue.grid_4x3()
-    actions = solve(mdp, Discounted(0.99)).policy.actions.copy()
+    actions = solve(mdp, Total()).policy.actions.copy()
     actions[mdp.state_labels.index((1, 2))] = 1
-    card = grade(mdp, actions)
+    card = grade(mdp, actions, objective=Total())
     (line,) = card.worst_states().itertuples()
     assert (line.state, line.action, line.best_action, line.loss) == ((1, 2), "right", "up", pytest.approx(card.gap))
 
@@ -72,8 +70,3 @@ def test_regret_does_not_depend_on_how_often_it_is_logged():
     )
     assert sparse.equals(dense[dense.step % 2500 == 0].reset_index(drop=True))
     assert (sparse.regret[sparse.step > 0] > 0).all()
-
-
-def test_a_solution_for_other_numbering_is_refused(forest):
-    with pytest.raises(ValueError, match="action_labels are in another order"):
-        grade(forest, solve(forest.replace(action_labels=["cut", "wait"])))
