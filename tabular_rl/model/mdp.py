@@ -40,6 +40,8 @@ class MDP:
         state_labels: Distinct names for errors, tables and pictures; `range(S)` by default.
         action_labels: The same for actions.
         grid: A `Grid`, or (S, 2) positions, for pictures.
+        rescale: Whether to divide each row by its sum, whatever that is. By default a row may miss 1 only by what the
+            precision of its numbers explains, since a lost outcome can matter however unlikely it is.
 
     Attributes:
         rewards: (S, A) expected rewards; 0 for forbidden actions and in terminal states.
@@ -76,10 +78,11 @@ class MDP:
         state_labels: Any = None,
         action_labels: Any = None,
         grid: Any = None,
+        rescale: bool = False,
     ) -> None:
         self._assemble(
             *read_tensors(transitions, rewards, layout), action_mask, terminal, state_labels, action_labels,
-            discount=discount, time_limit=time_limit, initial=initial, grid=grid,
+            discount=discount, time_limit=time_limit, initial=initial, grid=grid, rescale=rescale,
         )  # fmt: skip
 
     @classmethod
@@ -114,12 +117,12 @@ class MDP:
 
     def _assemble(
         self, outcomes: Outcomes, n_states: int, rewards: Array, action_mask: Any = None, terminal: Any = None,
-        state_labels: Any = None, action_labels: Any = None, **settings: Any,
+        state_labels: Any = None, action_labels: Any = None, rescale: bool = False, **settings: Any,
     ) -> None:  # fmt: skip
         n_actions = (len(outcomes.start) - 1) // n_states
         states = checked_labels("state", state_labels, n_states)
         actions = checked_labels("action", action_labels, n_actions)
-        dynamics = checked_dynamics(outcomes, rewards, action_mask, terminal, states, actions)
+        dynamics = checked_dynamics(outcomes, rewards, action_mask, terminal, states, actions, rescale)
         vars(self).update(dynamics._asdict(), n_states=n_states, n_actions=n_actions)
         vars(self).update(state_labels=states, action_labels=actions, _defaults={"terminal": terminal is None})
         self._set(**{"discount": 1.0, "time_limit": None, "initial": None, "grid": None, **settings})

@@ -7,8 +7,9 @@ import numpy as np
 
 from tabular_rl.checks import Array, frozen, numeric_array
 from tabular_rl.jit import in_threads, kernel
-from tabular_rl.model.labels import SUM_TOLERANCE, Labels, describe, state_set
+from tabular_rl.model.labels import Labels, describe, state_set
 from tabular_rl.model.outcomes import NO_ENDS, NO_REWARDS, Outcomes
+from tabular_rl.model.rounding import is_noise, sum_complaint, unexplained_sums
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -23,7 +24,7 @@ class Dynamics(NamedTuple):
 
 
 def checked_dynamics(
-    outcomes: Outcomes, rewards: Array, action_mask: Any, terminal: Any, states: Labels, actions: Labels
+    outcomes: Outcomes, rewards: Array, action_mask: Any, terminal: Any, states: Labels, actions: Labels, rescale: bool
 ) -> Dynamics:
     """Validates fresh `outcomes` and tidies them in place. (S,) or (S, A) `rewards` add to those of the outcomes."""
     shape = (len(states), len(actions))
@@ -45,13 +46,26 @@ def checked_dynamics(
         outcomes, rewards = _pay_on_entry(outcomes, rewards, declared, shape[1], states)
     total, expected, largest = np.empty((3, *shape))
     signed, stays, ordered = np.empty((3, *shape), dtype=bool)
-    summaries = (column.reshape(-1) for column in (total, expected, largest, signed, stays, ordered))
-    in_threads(_summarise, rewards.size, len(outcomes.probability), *outcomes[:4], shape[1], *summaries)
+    summaries = [column.reshape(-1) for column in (total, expected, largest, signed, stays, ordered)]
+
+    def summarise() -> None:
+        in_threads(_summarise, rewards.size, len(outcomes.probability), *outcomes[:4], shape[1], *summaries)
+
+    summarise()
+    if signed.any():
+        negative = np.flatnonzero(outcomes.probability < 0)
+        outcomes.probability[negative[is_noise(outcomes.probability[negative])]] = 0.0
+        summarise()
 
     allowed = _checked_mask(action_mask, shape) & (rewards != -np.inf) & (expected != -np.inf)
     live = allowed & ~declared[:, None]
     refuse(allowed & signed, worst_entry)
-    refuse(live & ~(np.abs(total - 1) <= SUM_TOLERANCE), lambda row: _sum_complaint(total.flat[row]))
+    refuse(live & ~((total > 0) & (total < np.inf)), lambda row: _unscalable_complaint(total.flat[row]))
+    if not rescale:
+        refuse(
+            unexplained_sums(outcomes.start, outcomes.probability, total.reshape(-1), live.reshape(-1)),
+            lambda row: f"the transition probabilities {sum_complaint(total.flat[row])}",
+        )
     expected += np.where(allowed, rewards, 0.0)
     refuse(allowed & ~np.isfinite(expected), lambda row: f"the reward is {expected.flat[row]}")
     paid = np.where(largest != 0, largest, rewards)
@@ -76,7 +90,7 @@ def checked_dynamics(
     return Dynamics(outcomes, frozen(expected), frozen(allowed), frozen(declared), bool((ordered | ~live).all()))
 
 
-def _sum_complaint(total: float) -> str:
+def _unscalable_complaint(total: float) -> str:
     hint = "; if the action is not available, forbid it with action_mask" if total == 0 else ""
     return f"the transition probabilities sum to {total:.10g}, not 1{hint}"
 
