@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tabular_rl.checks import Array
 from tabular_rl.model import MDP, MRP, Average, Discounted, FiniteHorizon, Objective, Policy, Total
+from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
 from tabular_rl.planning.graph import UNREACHED, can_reach, exits, state_graph
-from tabular_rl.planning.linear import Resolvent
 from tabular_rl.planning.long_run import LongRun
 from tabular_rl.planning.problem import Problem, chain_from_matrix, chain_of, problem_of
-from tabular_rl.planning.run import Run
-from tabular_rl.planning.solver import answer_for, checked_policy, checked_task, evaluate
+from tabular_rl.planning.run import Run, named_states
+from tabular_rl.planning.solver import checked_policy, checked_task, evaluate
+from tabular_rl.planning.total import solve_total
+from tabular_rl.planning.variance import variance_over_horizon, variance_without_horizon
+
+# Discounted visits shrink with distance from the start, without limit. Resolving those below this would rule out
+# iterative methods on every large model.
+_NEGLIGIBLE_VISITS = 1e-30
 
 
 def _task(model: MDP | MRP, policy: Any, objective: Objective | None) -> tuple[MDP, Policy, Objective]:
@@ -66,30 +73,37 @@ def occupancy(mdp: MDP | MRP, policy: Any = None, objective: Objective | None = 
     chain = chain_of(mdp, policy)
     reached = _downstream(chain, mdp.initial > 0) & ~mdp.terminal
     if isinstance(objective, Discounted):
-        visits = Resolvent(chain_from_matrix(chain.matrix().T, np.zeros(mdp.n_states)), objective.discount)(mdp.initial)
+        visits = FundamentalMatrix(chain.discounted(objective.discount)).visits(mdp.initial, _NEGLIGIBLE_VISITS).values
     else:
         long_run = LongRun(chain)
         share, passing = long_run.distribution(mdp.initial)
         visits = share if isinstance(objective, Average) else np.where(long_run.component == UNREACHED, passing, np.inf)
-    return np.where(reached, np.maximum(visits, 0.0), 0.0)
+    return np.where(reached, visits, 0.0)
 
 
 def stationary_distribution(mdp: MDP | MRP, policy: Any = None) -> Array:
     """(S,) long-run share of time in each state, from the start distribution. An episode that ends stays there."""
     mdp, policy, _ = _task(mdp, policy, Average())
-    share, passing = LongRun(chain_of(mdp, policy)).distribution(mdp.initial)
-    table = mdp.outcome_table()
-    flow = (passing * ~mdp.terminal)[table.state] * policy.probabilities[table.state, table.action] * table.probability
-    ended = np.bincount(table.next_state, flow * table.terminated, minlength=mdp.n_states)
-    return np.asarray(share + ended + mdp.initial * mdp.terminal)
+    table, size = mdp.outcome_table(), mdp.n_states
+    # An episode that ends in state `s` moves to a copy of it, `size + s`, which it never leaves.
+    copies = size + np.arange(size)
+    sources = np.append(table.state, copies)
+    targets = np.append(table.next_state + size * table.terminated, copies)
+    chances = np.append(policy.probabilities[table.state, table.action] * table.probability, np.ones(size))
+    matrix = sparse.csr_array((chances, (sources, targets)), shape=(2 * size, 2 * size))
+    matrix.eliminate_zeros()
+    share = LongRun(chain_from_matrix(matrix, np.zeros(2 * size))).distribution(np.append(mdp.initial, np.zeros(size)))[
+        0
+    ]
+    return np.asarray(share[:size] + share[size:])
 
 
 def _expected_sum(mdp: MDP, policy: Policy, objective: Objective, by_pair: Array) -> Array:
     """(S,) values under other (S, A) rewards, which are not negative."""
     other = mdp.replace(rewards=np.where(mdp.terminal[:, None], 0.0, by_pair), terminal=mdp.terminal)
     if isinstance(objective, Total):
-        return np.maximum(answer_for(chain_of(other, policy), objective, Run()).values, 0.0) * ~mdp.terminal
-    return np.maximum(evaluate(other, policy, objective).values, 0.0)
+        return solve_total(chain_of(other, policy), Run()).values
+    return evaluate(other, policy, objective).values
 
 
 def ending_probability(mdp: MDP | MRP, policy: Any = None, *, steps: float | None = None) -> Array:
@@ -126,26 +140,10 @@ def return_variance(mdp: MDP | MRP, policy: Any = None, objective: Objective | N
     mdp, policy, objective = _task(mdp, policy, objective)
     if isinstance(objective, Average):
         raise ValueError("Average() has no return; use a discount, a horizon or Total()")
-    table, result = mdp.outcome_table(), evaluate(mdp, policy, objective)
-    discount = 1.0 if isinstance(objective, Total) else objective.discount
-
-    def surprise(now: Array, later: Array, later_variance: Array) -> Array:
-        """(S, A) mean squared difference between the value and what one step makes of it."""
-        going = discount * ~table.terminated
-        difference = table.reward + going * later[table.next_state] - now[table.state]
-        # Rounding must not make a loop that pays nothing look like an endless gamble.
-        squares = np.where(np.abs(difference) > 4 * result.error_bound, difference, 0.0) ** 2
-        weighted = table.probability * (squares + going**2 * later_variance[table.next_state])
-        pairs = table.state * mdp.n_actions + table.action
-        return np.bincount(pairs, weighted, minlength=mdp.rewards.size).reshape(mdp.rewards.shape)
-
-    variance = np.zeros(mdp.n_states)
     if isinstance(objective, FiniteHorizon):
-        for step in reversed(range(objective.steps)):
-            by_pair = surprise(result.values_by_step[step], result.values_by_step[step + 1], variance)
-            variance = (by_pair * policy.at(step).probabilities).sum(axis=1)
-        return variance
-    finite = np.isfinite(result.values)
-    values = np.where(finite, result.values, 0.0)
-    squared = objective if isinstance(objective, Total) else Discounted(discount**2)
-    return np.where(finite, _expected_sum(mdp, policy, squared, surprise(values, values, variance)), np.nan)
+        return variance_over_horizon(mdp, policy, objective, evaluate(mdp, policy, objective).values_by_step)
+    values = evaluate(mdp, policy, objective).values
+    with named_states(mdp.state_labels):
+        return variance_without_horizon(
+            mdp, policy, 1.0 if isinstance(objective, Total) else objective.discount, values
+        )

@@ -1,77 +1,73 @@
 """Average reward by multichain policy iteration, continued to the best bias (Puterman 1994, sections 9.2 and 10.3)."""
 
-import contextlib
+from typing import NamedTuple
 
 import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.planning.bellman import advantages, best_rows
+from tabular_rl.planning.fundamental_matrix import ACCURACY
+from tabular_rl.planning.gain_bound import UNDERFLOW_MARGIN, best_gains
 from tabular_rl.planning.graph import end_components
-from tabular_rl.planning.iteration import far_sighted_rows, iterate, solve_discounted
+from tabular_rl.planning.iteration import far_sighted_rows
 from tabular_rl.planning.linear_program import average_rows
-from tabular_rl.planning.long_run import LongRun
+from tabular_rl.planning.long_run import Gain, LongRun
+from tabular_rl.planning.long_values import RESOLUTION, LongValues, long_advantages, relative_rounding
+from tabular_rl.planning.precise_iteration import LEAST_GAIN
 from tabular_rl.planning.problem import EPS, Problem
-from tabular_rl.planning.run import COLD, Answer, ConvergenceError, Run, Start
-from tabular_rl.planning.shortest_path import collapse, solve_shortest_path
+from tabular_rl.planning.run import COLD, Answer, Run, Start, StateError
 from tabular_rl.planning.value_iteration import relative_value_iteration
 
+# Gains or biases that differ by this share of their size may be equal but for rounding.
 _TIE = 1024 * EPS
-_NEARLY_ONE = 1 - 1e-11
+# But biases of 1e15 that differ by 1 are not tied: a tie is at most this share of what one step changes.
+_WIDEST_TIE = 1e-6
+# Iteration stops after this many policies in a row with the same gain and bias, to within `_TIE`.
+_PATIENCE = 10
+
+
+class _Evaluated(NamedTuple):
+    rows: Array
+    long_run: LongRun
+    gain: Gain
+    long_bias: LongValues | None
+    """`None` if it overflows."""
+    bias: Array
+
+
+class AverageSolution(NamedTuple):
+    """An `Answer` with a bound for each state."""
+
+    gain: Array
+    rows: Array
+    errors: Array
+    bias: Array
 
 
 def solve_average(problem: Problem, run: Run, tol: float | None = None, start: Start = COLD) -> Answer:
-    """The default `tol` is a millionth of the policy's largest reward."""
-    bounds = [np.inf]
-    for attempt in (_by_policy_iteration, _by_vanishing_discount):
-        with contextlib.suppress(ConvergenceError), np.errstate(invalid="ignore", over="ignore"):
-            answer = attempt(problem, run, start)
-            usual = 1e-6 * float(np.abs(problem.reward[answer.rows]).max()) + 1e6 * problem.reward_error
-            if answer.error_bound <= (usual if tol is None else tol):
-                return answer
-            bounds.append(answer.error_bound)
-        run.step(count=0)  # Raises if the attempt ran out of iterations.
-    raise ConvergenceError(
-        f"rounding stops the gain's error bound at {np.nanmin(bounds):.3g}; give a larger tol, or use a discount"
-    )
+    """Each gain is accurate relative to the long-run average of the sizes of its rewards, whatever `tol` is."""
+    gain, rows, errors, bias = average_solution(problem, run, tol, start)
+    return Answer(gain, rows, float(errors.max()), bias)
 
 
-def _by_vanishing_discount(problem: Problem, run: Run, start: Start) -> Answer:
-    """For a policy whose basins barely communicate, which leaves its equations singular. Only one gain can come out."""
-    estimate = iterate(
-        problem, _NEARLY_ONE, run.aside(), 1e-9 * np.abs(problem.reward[problem.allowed]).max() / (1 - _NEARLY_ONE)
-    )[0]
-    chain, bias = problem.chain(estimate.rows), estimate.values
-    gain = np.full(len(bias), 0.0 if problem.can_end else np.median(advantages(chain, bias, 1.0)[0]))
-    if not problem.can_end:
-        bias -= (1 - _NEARLY_ONE) * solve_discounted(chain.paying(bias), _NEARLY_ONE, run.aside(), None).values.mean()
-    return Answer(gain, estimate.rows, _error_bound(problem, chain, gain, bias, run), bias)
-
-
-def _by_policy_iteration(problem: Problem, run: Run, start: Start) -> Answer:
-    rows = _first_rows(problem, run, start)
-    free, seen = problem.paying(np.where(problem.allowed, 0.0, -np.inf)), set()
-    while True:
-        chain = problem.chain(rows)
-        long_run = LongRun(chain)
-        gain, bias = long_run.gain_and_bias(chain.reward)
-        run.record(gain, rows)
-        run.step()
-        seen.add(hash(rows.tobytes()))
-        scale = float(np.abs(chain.reward).max())
-        best, choice = _narrow(free, gain, scale, problem.allowed)
-        best, choice = _narrow(problem, bias, scale, best)
-        if best[rows].all() and best.sum() > len(rows):
-            best, choice = _narrow(free, long_run.gain_and_bias(-bias)[1], float(np.abs(bias).max()) + scale, best)
-        choice = np.where(best[rows], rows, choice)
-        if hash(choice.tobytes()) in seen:
-            break
-        rows = choice
-    return Answer(gain, rows, _error_bound(problem, chain, gain, bias, run), bias)
+def average_solution(problem: Problem, run: Run, tol: float | None = None, start: Start = COLD) -> AverageSolution:
+    """As `solve_average`. The proof is made tighter, at some cost, if the first one does not reach `tol`."""
+    if len(problem.reward) == problem.n_states:
+        best = _evaluate(problem, np.arange(problem.n_states), run)
+        return AverageSolution(best.gain.values, best.rows, best.gain.errors + problem.reward_error, best.bias)
+    best = _iterate(problem, _evaluate(problem, _first_rows(problem, run, start), run), run)
+    ceiling = np.full(problem.n_states, _highest_rate(problem, best))
+    slack = ACCURACY * np.abs(best.gain.values) + best.gain.errors + UNDERFLOW_MARGIN + problem.reward_error
+    if not (ceiling - best.gain.values <= np.minimum(slack, np.inf if tol is None else tol / 2)).all():
+        tighter, rows = best_gains(problem, best.rows, run.aside())
+        ceiling = np.minimum(ceiling, tighter)
+        if _falls_short(best.gain, LongRun(problem.chain(rows)).gain(problem.reward[rows])):
+            best = _iterate(problem, _evaluate(problem, rows, run), run)
+    errors = np.maximum(ceiling - best.gain.values, 0.0) + best.gain.errors + problem.reward_error
+    return AverageSolution(best.gain.values, best.rows, errors, best.bias)
 
 
 def _first_rows(problem: Problem, run: Run, start: Start) -> Array:
-    if len(problem.reward) == problem.n_states:
-        return np.arange(problem.n_states)
     if run.method == "linear_program":
         return average_rows(problem)
     if run.method != "policy_iteration":
@@ -83,32 +79,80 @@ def _first_rows(problem: Problem, run: Run, start: Start) -> Array:
     return far_sighted_rows(problem, run) if run.trace is None else best_rows(problem, problem.reward.copy())
 
 
-def _narrow(problem: Problem, values: Array, scale: float, candidates: Array) -> tuple[Array, Array]:
+def _evaluate(problem: Problem, rows: Array, run: Run, *, direct: bool = False) -> _Evaluated:
+    chain = problem.chain(rows)
+    long_run = LongRun(chain, direct=direct)
+    gain = long_run.gain(chain.reward)
+    run.record(gain.values, rows)
+    run.step()
+    try:
+        bias = long_run.bias(gain.excess(chain.reward))
+    except StateError:
+        return _Evaluated(rows, long_run, gain, None, long_run.overflowing_bias(gain.excess(chain.reward)))
+    return _Evaluated(rows, long_run, gain, bias, bias.rounded())
+
+
+def _falls_short(gain: Gain, other: Gain) -> bool:
+    return bool((gain.values + gain.errors < other.values - other.errors).any())
+
+
+def _iterate(problem: Problem, current: _Evaluated, run: Run) -> _Evaluated:
+    """Improves the policy. It stops if the gain falls, which only an action wrongly seen as tied can cause."""
+    kept, seen, idle = current, {hash(current.rows.tobytes())}, 0
+    while idle < _PATIENCE and hash((rows := _improved(problem, current)).tobytes()) not in seen:
+        seen.add(hash(rows.tobytes()))
+        current = _evaluate(problem, rows, run, direct=current.long_run.matrix.is_direct)
+        if _falls_short(current.gain, kept.gain) or (current.long_bias is None and kept.long_bias is not None):
+            break
+        pairs = ((current.gain.values, kept.gain.values), (current.bias, kept.bias))
+        is_same = all(np.allclose(new, old, rtol=_TIE, atol=0) for new, old in pairs)
+        kept, idle = (kept, idle + 1) if is_same else (current, 0)
+    return kept
+
+
+def _improved(problem: Problem, current: _Evaluated) -> Array:
+    """The best actions for the gain, among those for the bias, and among those for the next term of the series."""
+    rows, long_run, gain, bias, _ = current
+    free = problem.paying(np.where(problem.allowed, 0.0, -np.inf))
+    gains = LongValues.zeros(len(rows))
+    gains.add(gain.values)
+    best, choice = _narrow(free, gains, _TIE * np.abs(gain.values) + 2 * gain.errors, problem.allowed)
+    if bias is not None:
+        excess = problem.paying(gain.excess(problem.reward, problem.owners()))
+        best, choice = _narrow(excess, bias, _ties(excess, rows, bias), best, gain.errors)
+        if best[rows].all() and best.sum() > len(rows):
+            try:
+                later = long_run.bias(-current.bias)
+            except StateError:
+                return rows
+            third = free.paying(free.reward - current.bias[problem.owners()])
+            best, choice = _narrow(third, later, _ties(third, rows, later), best)
+    return np.where(best[rows], rows, choice)
+
+
+def _ties(problem: Problem, rows: Array, values: LongValues) -> Array:
+    """For each state, the largest difference from its value that counts as a tie."""
+    chain = problem.chain(rows)
+    step = long_advantages(chain, values)[1] / relative_rounding(chain)
+    return np.asarray(np.minimum(_TIE * (np.abs(values.rounded()) + step), _WIDEST_TIE * step))
+
+
+def _narrow(
+    problem: Problem, values: LongValues, ties: Array, candidates: Array, noise: Array | float = 0.0
+) -> tuple[Array, Array]:
     """The candidate rows that tie for the best one-step look-ahead, and the best of each state."""
-    gains, errors = advantages(problem, values, 1.0)
+    gains, errors = long_advantages(problem, values, ties)
     gains[~candidates] = -np.inf
-    choice = best_rows(problem, gains)
-    slack = errors + _TIE * (scale + np.abs(values).max())
-    return gains + slack >= (gains - errors)[choice][problem.owners()], choice
+    slack = LEAST_GAIN * errors + RESOLUTION
+    choice = best_rows(problem, gains - slack)
+    return gains + slack >= ((gains - slack)[choice] - noise)[problem.owners()], choice
 
 
-def _error_bound(problem: Problem, chain: Problem, gain: Array, bias: Array, run: Run) -> float:
-    """No policy gains more than the largest `r + P bias - bias` where it settles, nor less than the least."""
-    upper, lower = np.add(*advantages(problem, bias, 1.0)), np.subtract(*advantages(chain, bias, 1.0))
-    ends = [0.0] if problem.can_end else []
-    bound = max(upper.max(), gain.max(), *ends) - min(lower.min(), gain.min(), *ends)
-    if bound <= 16 * _TIE * (np.abs(chain.reward).max() + np.abs(bias).max()):
-        return float(bound)
-    ceiling, floor = _best_settlement(problem, upper, run), -_best_settlement(chain, -lower, run)
-    return float((np.maximum(ceiling, gain) - np.minimum(floor, gain)).max())
-
-
-def _best_settlement(problem: Problem, rates: Array, run: Run) -> Array:
-    """An upper bound on the expected best rate of the end component that each state can settle in."""
-    component, inside = end_components(problem, problem.allowed)
-    worth = np.full(component.max() + 1, -np.inf)
-    np.maximum.at(worth, component[problem.owners()[inside]], rates[inside])
-    everywhere = np.ones(problem.n_states, dtype=bool)
-    quotient = collapse(problem.paying(np.zeros(len(inside))), everywhere, problem.allowed & ~inside, component, worth)
-    values, _, rise, _ = solve_shortest_path(quotient.problem, run.aside())
-    return np.add(values[quotient.name], rise)
+def _highest_rate(problem: Problem, best: _Evaluated) -> float:
+    """No policy gains more than the largest reward where it settles, nor the largest `r + P bias - bias` there."""
+    rates = [problem.reward]
+    if best.long_bias is not None:
+        rates.append(np.add(*long_advantages(problem, best.long_bias)))
+    settles = end_components(problem, problem.allowed)[1] if problem.can_end else problem.allowed
+    highest = min(float(rate.max(where=settles, initial=-np.inf)) for rate in rates) + problem.reward_error
+    return max(highest, 0.0) if problem.can_end else highest

@@ -99,6 +99,12 @@ def exits(problem: Problem, usable: Array) -> Array:
     return states_with(problem, usable & (problem.ending > 0))
 
 
+def can_end_under(problem: Problem, rows: Array) -> Array:
+    """Which states have a path to the end under the policy `rows`."""
+    chosen = marked(problem, rows)
+    return can_reach(problem, chosen, exits(problem, chosen))
+
+
 def flow_order(problem: Problem, values: Array, rows: Array | None = None) -> Array:
     """States by their distance from where the process tends to go: the end, or else the most valuable states.
 

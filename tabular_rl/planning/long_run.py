@@ -1,14 +1,24 @@
 """Where a chain settles, and what it earns there. Periodic chains and several recurrent classes are fine."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
-from scipy import sparse
 
 from tabular_rl.checks import Array
-from tabular_rl.planning.bellman import advantages
+from tabular_rl.planning.fundamental_matrix import Bounded, FundamentalMatrix
 from tabular_rl.planning.graph import UNREACHED, end_components, flow_order
 from tabular_rl.planning.iteration import FAR_SIGHTED
-from tabular_rl.planning.linear import ChainSolver, Resolvent
-from tabular_rl.planning.problem import Problem, chain_from_matrix
+from tabular_rl.planning.krylov import Krylov
+from tabular_rl.planning.long_values import LongValues
+from tabular_rl.planning.ordering import FEW_STATES
+from tabular_rl.planning.precise_iteration import refine
+from tabular_rl.planning.problem import ENDED, EPS, Problem, chain_from_matrix
+
+# An anchor may be visited this many times less than the average state of its class. It costs the bias about a digit.
+_RAREST_ANCHOR = 16
+# A gain this close to its anchor's reward is measured from that reward, or the difference would lose its digits.
+_CLOSE_TO_ANCHOR = 1e-3
 
 
 def top_members(component: Array, scores: Array) -> Array:
@@ -18,56 +28,145 @@ def top_members(component: Array, scores: Array) -> Array:
     return members[np.flatnonzero(np.diff(component[members], prepend=-1))]
 
 
-class LongRun:
-    """Cuts the chain at one anchor state in each recurrent class, so every quantity is a sum over a finite trip."""
+class Gain(NamedTuple):
+    """Each state's gain, as `base + rest` so that a gain of 1 - 1e-20 is not lost, and a bound on its error."""
 
-    def __init__(self, chain: Problem) -> None:
-        self._chain, matrix = chain, chain.matrix()
+    base: Array
+    rest: Array
+    errors: Array
+
+    @property
+    def values(self) -> Array:
+        return np.asarray(self.base + self.rest)
+
+    def excess(self, reward: Array, states: Array | slice = slice(None)) -> Array:
+        """`reward` less the gain of `states`."""
+        return np.asarray(reward - self.base[states] - self.rest[states])
+
+
+class LongRun:
+    """Stops the chain at one anchor state in each recurrent class, so every quantity is a sum over a finite trip.
+
+    Attributes:
+        component: The recurrent class of each state, or `UNREACHED`.
+        anchors: A much visited state of each class.
+        matrix: The fundamental matrix of the stopped chain.
+    """
+
+    def __init__(self, chain: Problem, *, direct: bool = False) -> None:
+        self._chain = chain
         self.component = end_components(chain, chain.allowed)[0]
         self._recurrent = self.component != UNREACHED
-        self._anchors = top_members(self.component, self._rough_visits())
-        away = np.ones(chain.n_states)
-        away[self._anchors] = 0.0
-        self._cut, self._arrivals = matrix @ sparse.diags_array(away), matrix[:, self._anchors]
-        self._trip = Resolvent(chain_from_matrix(self._cut, chain.ending + self._arrivals.sum(axis=1)))
-        self._trip_length = self._trip(self._recurrent * 1.0)
+        self._anchor_at(top_members(self.component, self._rough_visits()), direct)
+        sizes = np.bincount(self.component[self._recurrent])
+        while not (self._cycle_length.values <= _RAREST_ANCHOR * sizes).all():
+            # Visits can overflow, but each new anchor is then 1e308 times likelier than the last.
+            self._anchor_at(top_members(self.component, self._cycle_visits()), self.matrix.is_direct)
 
     def _rough_visits(self) -> Array:
-        """Trips back to a rarely visited anchor would be too long to sum accurately."""
-        reverse = chain_from_matrix(self._chain.matrix().T, np.zeros(self._chain.n_states))
-        solver = ChainSolver(reverse, FAR_SIGHTED, flow_order(self._chain, self._recurrent * 1.0)[::-1].copy())
-        solver.load(np.arange(reverse.n_states))
-        return solver.solve(self._recurrent * 1.0, 1e-3)
+        """A guess at the most visited states, which spares a large chain a second attempt."""
+        size, start = self._chain.n_states, self._recurrent * 1.0
+        if size <= FEW_STATES or not start.any():
+            return start
+        transposed = chain_from_matrix(self._chain.matrix().T, np.zeros(size))
+        krylov = Krylov(transposed, FAR_SIGHTED, flow_order(self._chain, start)[::-1].copy())
+        krylov.load(np.arange(size))
+        visits = krylov.solve(start, 1e-3)
+        return start if visits is None else visits
 
-    def _spread(self, by_class: Array) -> Array:
+    def _anchor_at(self, anchors: Array, direct: bool) -> None:
+        size = self._chain.n_states
+        rows = np.arange(size)
+        rows[anchors] = ENDED
+        self.anchors, self._departures = anchors, self._chain.matrix()[anchors]
+        self._stopped = self._chain.rebuilt(np.arange(size + 1), rows)
+        self.matrix = FundamentalMatrix(self._stopped, direct=direct)
+        self._cycle_length = self._cycle_totals(np.ones(size))
+
+    def _with_anchors(self, by_state: Array, by_class: Array | float) -> Array:
+        result = np.array(by_state, dtype=np.float64)
+        result[self.anchors] = by_class
+        return result
+
+    def _cycle_totals(self, reward: Array) -> Bounded:
+        """For each class, the expected reward from its anchor until the first return."""
+        until = self.matrix.totals(self._with_anchors(np.where(self._recurrent, reward, 0.0), 0.0))
+        first = reward[self.anchors]
+        rounding = (2 * np.diff(self._departures.indptr) + self._chain.roundings) * EPS
+        sizes = np.abs(first) + self._departures @ np.abs(until.values)
+        return Bounded(first + self._departures @ until.values, self._departures @ until.errors + rounding * sizes)
+
+    def _cycle_visits(self) -> Array:
+        """The expected visits to each state between two visits to the anchor of its class."""
+        return self.matrix.visits(self._departures.sum(axis=0)).values
+
+    def class_gains(self, reward: Array) -> Bounded:
+        """The long-run average of (S,) rewards in each recurrent class."""
+        total, length = self._cycle_totals(reward), self._cycle_length
+        gains = total.values / length.values
+        return Bounded(gains, (total.errors + np.abs(gains) * length.errors) / (length.values - length.errors))
+
+    def _long_totals(self, reward: Array) -> LongValues:
+        values = LongValues.zeros(len(reward))
+        refine(self._stopped.paying(reward), self.matrix, values)
+        return values
+
+    @cached_property
+    def _has_one_outcome(self) -> bool:
+        return len(self.anchors) == 1 and not self._chain.can_end
+
+    def _settled(self, by_class: Array) -> Bounded:
         """Each state's expectation of a number that depends on the class it settles in, and is 0 if it ends."""
-        if len(by_class) == 1 and not self._chain.can_end:
-            return np.full(self._chain.n_states, by_class[0])
-        expected = self._trip(self._arrivals @ by_class)
-        expected[self._recurrent] = by_class[self.component[self._recurrent]]
-        return expected
+        size = self._chain.n_states
+        if not self._chain.can_end and (by_class == by_class[0]).all():
+            return Bounded(np.full(size, by_class[0]), np.zeros(size))
+        values, errors = self.matrix.totals(self._with_anchors(np.zeros(size), by_class))
+        values[self._recurrent], errors[self._recurrent] = by_class[self.component[self._recurrent]], 0.0
+        return Bounded(values, errors)
 
-    def _class_gains(self, reward: Array) -> Array:
-        return np.divide(self._trip(reward * self._recurrent)[self._anchors], self._trip_length[self._anchors])
+    def gain(self, reward: Array) -> Gain:
+        """The long-run average of (S,) rewards from each state, accurate relative to that of their sizes."""
+        rest, errors = self.class_gains(reward)
+        at_anchor = reward[self.anchors]
+        base = np.where(np.abs(rest - at_anchor) <= _CLOSE_TO_ANCHOR * np.abs(rest), at_anchor, 0.0)
+        if base.any():
+            rest, errors = self.class_gains(reward - np.append(base, 0.0)[self.component])
+            errors = errors + self._chain.roundings * EPS * (np.abs(base) + np.abs(rest))
+        bases, rests = self._settled(base), self._settled(rest)
+        return Gain(bases.values, rests.values, bases.errors + rests.errors + np.add(*self._settled(errors)))
 
-    def gain_and_bias(self, reward: Array) -> tuple[Array, Array]:
-        """The solution of `gain + bias = reward + P bias` whose bias averages 0 in the long run."""
-        paying, bias = self._chain.paying(reward), np.zeros(len(reward))
-        class_gain, gain, residual = np.zeros(len(self._anchors)), np.zeros(len(reward)), reward
-        for _ in range(2):  # The second round removes the error that builds up over long trips.
-            class_gain += self._class_gains(residual - gain)
-            gain = self._spread(class_gain)
-            bias += self._trip(residual - gain)
-            residual = advantages(paying, bias, 1.0)[0]
-        return gain, bias - self._spread(self._class_gains(bias))
+    def bias(self, excess: Array) -> LongValues:
+        """The solution of `bias = excess + P bias` that averages 0 in the long run, for rewards less their gain.
+
+        Raises:
+            StateError: If it overflows.
+        """
+        bias = self._long_totals(self._with_anchors(excess, 0.0))
+        offsets = -self.class_gains(bias.rounded()).values
+        if self._has_one_outcome:
+            bias.add(np.full(len(excess), offsets[0]))
+        else:
+            refine(self._stopped.paying(self._with_anchors(excess, offsets)), self.matrix, bias)
+        return bias
+
+    def overflowing_bias(self, excess: Array) -> Array:
+        """As `bias`, in doubles that are infinite where it overflows, and NaN where even its sign is unknown."""
+        with np.errstate(invalid="ignore"):
+            relative = self.matrix.totals(self._with_anchors(excess, 0.0)).values
+            share = self._stationary()
+            weighted = np.where(share > 0, share * relative, 0.0)[self._recurrent]
+            offsets = np.bincount(self.component[self._recurrent], weighted, len(self.anchors))
+            return np.asarray(relative - self._settled(offsets).values)
+
+    def _stationary(self) -> Array:
+        """The stationary distributions of all the classes, side by side."""
+        visits = self._cycle_visits()
+        lengths = np.bincount(self.component[self._recurrent], visits[self._recurrent])
+        return np.asarray(visits / np.append(lengths, np.inf)[self.component])
 
     def distribution(self, initial: Array) -> tuple[Array, Array]:
         """The long-run share of steps in each state, and the expected visits to each transient state."""
-        visits = Resolvent(chain_from_matrix(self._cut.T, np.zeros(len(initial))))
-        passing, cycle = visits(initial), np.zeros(len(initial))
-        cycle[self._anchors] = 1.0
-        cycle, classes = visits(cycle), self.component[self._recurrent]
-        weight = (passing @ self._arrivals) / self._trip_length[self._anchors]
-        share = np.zeros(len(initial))
-        share[self._recurrent] = cycle[self._recurrent] * weight[classes]
-        return np.maximum(share, 0.0), np.maximum(passing, 0.0) * ~self._recurrent
+        visits = self.matrix.visits(np.where(self._recurrent, 0.0, initial)).values
+        starts = np.bincount(self.component[self._recurrent], initial[self._recurrent], len(self.anchors))
+        chances = np.append(starts + visits[self.anchors], 0.0)
+        return self._stationary() * chances[self.component], np.where(self._recurrent, 0.0, visits)

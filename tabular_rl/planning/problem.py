@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     roundings: int = 4
     """How many roundings, beyond those of summing a row, the error bounds allow for."""
     reward_error: float = 0.0
+    """A bound on the absolute error of any reward, from terms that cancelled when it was computed."""
 
     @property
     def n_states(self) -> int:
@@ -55,6 +56,13 @@ class Problem(NamedTuple):
     def paying(self, reward: Array) -> "Problem":
         """The same problem with other rewards."""
         return self._replace(reward=frozen(np.array(reward, dtype=np.float64)), reward_error=0.0)
+
+    def discounted(self, discount: float) -> "Problem":
+        """The problem whose totals are this one's discounted values: each step ends it with `1 - discount`."""
+        if discount == 1:
+            return self
+        probability, ending = frozen(discount * self.probability), frozen(1 - discount + discount * self.ending)
+        return self._replace(probability=probability, ending=ending, can_end=True, roundings=self.roundings + 2)
 
     def chain(self, rows: Array) -> "Problem":
         """The chain that takes row `rows[s]` in state `s`."""
@@ -83,7 +91,9 @@ class Problem(NamedTuple):
         if mixture is not None:
             noise = np.diff(first) * EPS * size
             reward[np.abs(reward) < noise] = 0.0
-            roundings, reward_error = roundings + 2 * int(np.diff(first).max()), reward_error + 2 * float(noise.max())
+            roundings += 2 * int(np.diff(first).max())
+            # Where little cancels, the noise is relative to the reward itself, and `roundings` covers it.
+            reward_error += 2 * float(noise.max(where=size > 2 * np.abs(reward), initial=0.0))
         problem = _problem(first_row, start, successor[: start[-1]], probability[: start[-1]], ending, reward)
         ordered = self.ordered and rename is None and mixture is None
         return problem._replace(ordered=ordered, roundings=roundings, reward_error=reward_error)
@@ -168,7 +178,7 @@ def chain_of(mdp: MDP, policy: Policy) -> Problem:
 
 
 def chain_from_matrix(matrix: Any, ending: Array) -> Problem:
-    """A chain that pays nothing, for solving linear systems in a square sparse matrix."""
+    """A chain that pays nothing, from a square sparse matrix and each row's probability of ending."""
     matrix, size = sparse.csr_array(matrix, copy=True), matrix.shape[0]
     problem = _problem(np.arange(size + 1), matrix.indptr, matrix.indices, matrix.data, ending, np.zeros(size))
-    return problem._replace(can_end=True)
+    return problem

@@ -1,13 +1,15 @@
 """What the caller asked of one solve, and how a solver reports back while it runs."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tabular_rl.checks import Array
+from tabular_rl.model.labels import Labels, describe
 from tabular_rl.monitor import progress_bar
 
 T = TypeVar("T")
@@ -15,6 +17,35 @@ T = TypeVar("T")
 
 class ConvergenceError(RuntimeError):
     """A solver could not prove the accuracy that was asked of it."""
+
+
+class StateError(ConvergenceError):
+    """A failure with its cause at one state, by its number in the problem. `named_states` gives it its label."""
+
+    def __init__(self, state: int, cause: str) -> None:
+        super().__init__(state, cause)
+        self.state, self.cause = state, cause
+
+    def __str__(self) -> str:
+        return f"state {self.state} {self.cause}"
+
+
+@contextlib.contextmanager
+def renumbered(name: Array) -> Iterator[None]:
+    """Reports a failure in a smaller problem, whose state `name[s]` stands for state `s`, at the first such `s`."""
+    try:
+        yield
+    except StateError as error:
+        raise StateError(int((name == error.state).argmax()), error.cause) from None
+
+
+@contextlib.contextmanager
+def named_states(labels: Labels) -> Iterator[None]:
+    """Reports a failure at a state by its label."""
+    try:
+        yield
+    except StateError as error:
+        raise ConvergenceError(f"{describe('state', labels, error.state)} {error.cause}") from None
 
 
 class Answer(NamedTuple):

@@ -4,74 +4,183 @@ These are stochastic shortest-path problems (Bertsekas and Tsitsiklis 1991). Oth
 when the loops that are free to stay in are collapsed into single states.
 """
 
+import contextlib
 import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from tabular_rl.checks import Array, frozen
-from tabular_rl.planning.bellman import best_rows
-from tabular_rl.planning.graph import UNREACHED, can_reach, distances, exits, marked, rows_towards
+from tabular_rl.checks import Array
+from tabular_rl.planning.bellman import advantages, best_rows
+from tabular_rl.planning.fundamental_matrix import ACCURACY, Bounded, FundamentalMatrix
+from tabular_rl.planning.graph import (
+    can_end_under,
+    can_reach,
+    distances,
+    end_components,
+    exits,
+    marked,
+    rows_towards,
+    states_with,
+)
 from tabular_rl.planning.iteration import far_sighted_rows, iterate
 from tabular_rl.planning.linear_program import discounted_rows
+from tabular_rl.planning.long_values import LongValues
 from tabular_rl.planning.path_bound import rise_and_fall
-from tabular_rl.planning.problem import ENDED, Problem
-from tabular_rl.planning.run import COLD, Run, Start
+from tabular_rl.planning.precise_iteration import Optimum, iterate_precisely, sensitivity
+from tabular_rl.planning.problem import Problem
+from tabular_rl.planning.quotient import collapse
+from tabular_rl.planning.run import COLD, ConvergenceError, Run, Start, StateError
+
+# Values closer than this are merged into a plateau. It is far enough above underflow to resolve what is left.
+_PLATEAU_HEIGHT = 1e-250
 
 
-class Quotient(NamedTuple):
-    problem: Problem
-    name: Array
-    """The new number of each old state that is kept."""
-    source: Array
-    """The old row behind each new row, or `ENDED` for staying in a component for ever."""
+class Solved(NamedTuple):
+    """An `Answer` with a bound for each state."""
+
+    values: Array
+    rows: Array
+    errors: Array
 
 
-def collapse(problem: Problem, kept: Array, rows: Array, component: Array, worth_of_staying: Array) -> Quotient:
-    """Makes each component one state, which has its members' marked `rows` and a row for staying, unless worth -inf."""
-    count, alone = len(worth_of_staying), kept & (component == UNREACHED)
-    present = np.zeros(count, dtype=bool)
-    present[component[kept & ~alone]] = True
-    numbers, name = np.cumsum(present) - 1, np.full(problem.n_states, ENDED)
-    name[kept & ~alone], name[alone] = numbers[component[kept & ~alone]], present.sum() + np.arange(alone.sum())
-    stays = present & (worth_of_staying > -np.inf)
-    source = np.concatenate([np.flatnonzero(rows), np.full(stays.sum(), ENDED)])
-    owner = np.concatenate([name[problem.owners()[rows]], numbers[stays]])
-    reward = np.concatenate([problem.reward[rows], worth_of_staying[stays]])
-    order = np.argsort(owner, kind="stable")
-    smaller = problem.rebuilt(np.append(0, np.cumsum(np.bincount(owner))), source[order], name)
-    return Quotient(smaller._replace(reward=frozen(reward[order])), name, source[order])
+def solve_shortest_path(problem: Problem, run: Run, start: Start = COLD) -> Solved:
+    """Values that are accurate in every state, relative to the expected sum of the sizes of its rewards.
+
+    The run's method goes first, in double precision. If its bound is not small beside every value, policy iteration
+    on long values finishes.
+    """
+    if len(problem.reward) == problem.n_states and run.trace is None:
+        run.step()
+        values, errors = chain_totals(problem)
+        return Solved(values, np.arange(problem.n_states), errors)
+    rows = _first_rows(problem, run, start)
+    try:
+        with np.errstate(all="ignore"):  # A poor policy's values can overflow, which the check below catches.
+            values, rows = _in_double_precision(problem, run, start, rows)
+            bound = sum(rise_and_fall(problem, values, rows, run))
+    except (ConvergenceError, ValueError):
+        run.step(count=0)  # Raises if the cause was `max_iterations`.
+        return _in_long_values(problem, run, rows)
+
+    # Where the policy earns nothing and no policy could earn more, the value is exactly 0.
+    chosen, allowed = marked(problem, rows), problem.allowed
+    earns = can_reach(problem, chosen, problem.reward[rows] != 0)
+    if not earns.all():
+        earns = earns | can_reach(problem, allowed, states_with(problem, problem.reward > 0))
+    scale = (np.abs(problem.reward) + problem.matrix() @ np.abs(values))[rows]
+    quick = Solved(np.where(earns, values, 0.0), rows, np.full(len(rows), bound))
+    if (bound <= ACCURACY * scale[earns]).all() and bound < np.inf:
+        return quick
+    return _in_long_values(problem, run, rows, quick)
+
+
+def chain_totals(chain: Problem) -> Bounded:
+    """The values of a chain that ends for certain. Those that overflow are infinite."""
+    matrix = FundamentalMatrix(chain)
+    values, errors = matrix.totals(chain.reward)
+    if chain.reward_error > 0:
+        errors = errors + np.add(*matrix.totals(np.full(len(values), chain.reward_error)))
+    if matrix.is_direct and np.isfinite(errors).all():
+        # The bound of elimination grows with the number of states, and that of the residuals with the episode's length.
+        residuals, rounding = advantages(chain, values, 1.0)
+        errors = np.fmin(errors, np.add(*matrix.totals(np.abs(residuals) + rounding)))
+    return Bounded(values, errors)
 
 
 def _repaired(problem: Problem, rows: Array) -> Array:
     """Keeps the policy wherever it can end the episode, and elsewhere heads for such a state or the end."""
-    chosen = marked(problem, rows)
-    ends = can_reach(problem, chosen, exits(problem, chosen))
-    if ends.all():
-        return rows
+    ends = can_end_under(problem, rows)
+    return rows if ends.all() else np.where(ends, rows, _heading_for(problem, ends))
+
+
+def _heading_for(problem: Problem, targets: Array) -> Array:
     allowed = problem.allowed
-    heading = rows_towards(problem, allowed, distances(problem, allowed, ends | exits(problem, allowed)))
-    return np.where(ends, rows, heading)
+    return rows_towards(problem, allowed, distances(problem, allowed, targets | exits(problem, allowed)))
 
 
-def impatient_solution(problem: Problem, discount: float, run: Run) -> tuple[Array, Array, float, float]:
-    """As `solve_shortest_path`, for the policy that is best under a discount very near 1."""
-    rows = _repaired(problem, iterate(problem, discount, run.aside(1000))[0].rows)
-    values = iterate(problem.chain(rows), 1.0, run.aside())[0].values
-    return values, rows, *rise_and_fall(problem, values, rows, run)
-
-
-def solve_shortest_path(problem: Problem, run: Run, start: Start = COLD) -> tuple[Array, Array, float, float]:
-    """Values and a policy, then the two bounds of `rise_and_fall`, which may be inf."""
-    repair = functools.partial(_repaired, problem)
-    has_choices = len(problem.reward) > problem.n_states
+def _first_rows(problem: Problem, run: Run, start: Start) -> Array:
     if run.method == "linear_program":
-        start, run.method = Start(rows=discounted_rows(problem, 1.0)), "policy_iteration"
-    elif run.method == "policy_iteration" and start is COLD and has_choices and run.trace is None:
-        start = Start(rows=far_sighted_rows(problem, run))
-    elif run.method == "modified_policy_iteration":
+        return discounted_rows(problem, 1.0)
+    if start.rows is not None:
+        return start.rows
+    if run.method == "policy_iteration" and start.values is None and run.trace is None:
+        return far_sighted_rows(problem, run)
+    return best_rows(problem, problem.reward.copy())
+
+
+def _in_double_precision(problem: Problem, run: Run, start: Start, rows: Array) -> tuple[Array, Array]:
+    """The values and the policy at which the run's method stops."""
+    if run.method == "modified_policy_iteration":
         # It is sure to converge only from values that some policy attains.
-        rows = repair(best_rows(problem, problem.reward.copy()) if start.rows is None else start.rows)
-        start = Start(values=iterate(problem.chain(rows), 1.0, run.aside())[0].values)
-    estimate, _ = iterate(problem, 1.0, run, None, start, repair if has_choices else None)
-    return estimate.values, estimate.rows, *rise_and_fall(problem, estimate.values, estimate.rows, run)
+        start = Start(values=chain_totals(problem.chain(_repaired(problem, rows))).values)
+    elif run.method == "linear_program" or start.values is None:
+        start = Start(rows=rows)
+    if run.method == "linear_program":
+        run.method = "policy_iteration"
+    estimate, _ = iterate(problem, 1.0, run, None, start, functools.partial(_repaired, problem))
+    return estimate.values, estimate.rows
+
+
+def _in_long_values(
+    problem: Problem, run: Run, rows: Array, quick: Solved | None = None, *, may_merge: bool = True
+) -> Solved:
+    """Finishes from the policy `rows`. `quick` is an earlier answer, whose bound may still be the better one."""
+    long_values = LongValues.zeros(problem.n_states)
+    try:
+        optimum = iterate_precisely(problem, _repaired(problem, rows), long_values, run)
+    except StateError:  # The first policy's values overflow. One that makes for the end has the best chance not to.
+        long_values = LongValues.zeros(problem.n_states)
+        optimum = iterate_precisely(problem, _heading_for(problem, np.zeros(len(rows), dtype=bool)), long_values, run)
+    values, errors = chain_totals(problem.chain(optimum.rows))
+
+    ceiling = np.full(len(rows), np.inf) if quick is None else quick.values + quick.errors
+    try:
+        ceiling = np.fmin(ceiling, _ceiling(problem, optimum, long_values, run, may_merge))
+    except StateError:
+        if not np.isfinite(ceiling).all():
+            raise
+    return Solved(values, optimum.rows, np.maximum(ceiling - values, 0.0) + errors)
+
+
+def _ceiling(problem: Problem, optimum: Optimum, values: LongValues, run: Run, may_merge: bool) -> Array:
+    """An upper bound on the optimal values. It may change `values`."""
+    share, reward, unproved = sensitivity(problem), problem.reward, optimum.unproved
+    sizes = np.where(problem.allowed, np.abs(reward), 0.0)
+    if problem.reward_error > 0 or ((reward > 0).any() and (reward[problem.allowed] < 0).any()):
+        # Gains and losses may cancel, so rounding is not small beside the values. Raising every reward covers it.
+        raised = problem.paying(reward + 2 * share * sizes + 2 * problem.reward_error)
+        unproved = iterate_precisely(raised, optimum.last_rows, values, run.aside()).unproved
+    rounded = values.rounded()
+    if not unproved.any():
+        return np.asarray(rounded + share * np.abs(rounded))
+    if may_merge:
+        with contextlib.suppress(StateError):
+            ceiling = _ceiling_without_plateaus(problem, values, run.aside())
+            if (ceiling <= rounded + ACCURACY * np.abs(rounded).max()).all():
+                return ceiling
+    raise StateError(
+        int(np.argmax(unproved)),
+        "can go round a loop whose reward, or whose chance of leaving, is too close to 0 to tell whether that pays; "
+        "round such rewards to 0, or use a discount or a horizon",
+    )
+
+
+def _ceiling_without_plateaus(problem: Problem, values: LongValues, run: Run) -> Array:
+    """Making one state of neighbours whose values differ by next to nothing can only raise the optimum."""
+    from scipy.sparse.csgraph import connected_components
+
+    entry_rows, size = problem.entry_rows(), problem.n_states
+    source, target = problem.owners()[entry_rows], problem.successor
+    is_flat = np.abs(values.differences(source, target)) <= _PLATEAU_HEIGHT
+    flats = sparse.coo_array((is_flat[is_flat], (source[is_flat], target[is_flat])), shape=(size, size))
+    count, plateau = connected_components(flats, directed=False)
+    leaves = np.bincount(entry_rows, plateau[source] != plateau[target], len(problem.reward)) > 0
+    useful = problem.allowed & (leaves | (problem.ending > 0) | (problem.reward > 0))
+    merged, name, _ = collapse(problem, np.ones(size, dtype=bool), useful, plateau, np.full(count, -np.inf))
+    # Merging can close new free loops, which become single states in turn.
+    loop, roaming = end_components(merged, merged.reward == 0)
+    merged, rename, _ = collapse(merged, np.ones(count, dtype=bool), ~roaming, loop, np.full(loop.max() + 1, -np.inf))
+    solved = _in_long_values(merged, run, far_sighted_rows(merged, run), may_merge=False)
+    return np.asarray((solved.values + solved.errors)[rename[name]])

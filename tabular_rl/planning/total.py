@@ -4,28 +4,20 @@ Values are -inf where endless cost cannot be avoided for certain, +inf where end
 where the sum has no limit.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from tabular_rl.checks import Array, frozen
-from tabular_rl.planning.average import solve_average
+from tabular_rl.planning.average import average_solution
 from tabular_rl.planning.bellman import advantages, best_rows
-from tabular_rl.planning.graph import (
-    UNREACHED,
-    can_reach,
-    distances,
-    end_components,
-    rows_towards,
-    states_with,
-    surely_reaching,
-)
-from tabular_rl.planning.lingering import proved_solution
+from tabular_rl.planning.graph import UNREACHED, can_reach, end_components, states_with, surely_reaching
 from tabular_rl.planning.long_run import top_members
+from tabular_rl.planning.long_values import relative_rounding
 from tabular_rl.planning.problem import ENDED, EPS, Problem
-from tabular_rl.planning.run import COLD, Answer, Run, Start
-from tabular_rl.planning.shortest_path import Quotient, collapse
+from tabular_rl.planning.quotient import Quotient, collapse, lifted_rows
+from tabular_rl.planning.run import COLD, Answer, Run, Start, StateError, renumbered
+from tabular_rl.planning.shortest_path import solve_shortest_path
 
 
 class _Loops(NamedTuple):
@@ -36,7 +28,8 @@ class _Loops(NamedTuple):
     """The problem with `potential` moved into its rewards, so that loops whose rewards cancel pay 0 at every step."""
 
 
-def solve_total(problem: Problem, run: Run, start: Start = COLD, *, is_merged: bool = False) -> Answer:
+def solve_total(problem: Problem, run: Run, start: Start = COLD) -> Answer:
+    """Each value is accurate relative to the expected sum of the sizes of its rewards. Overflow gives an infinity."""
     allowed, owners = problem.allowed, problem.owners()
     endless, potential, shaped = _examine_loops(problem, run)
     bounded = ~can_reach(problem, allowed, endless)
@@ -49,39 +42,31 @@ def solve_total(problem: Problem, run: Run, start: Start = COLD, *, is_merged: b
     # A free loop is one state, from which one can leave by any member's row or rest at its best idle member.
     resting = np.where(idle != UNREACHED, -potential, -np.inf)
     homes = top_members(free, resting)
-    values, bound = np.full(problem.n_states, -np.inf), 0.0
+    values, errors = np.full(problem.n_states, -np.inf), np.zeros(problem.n_states)
     rows = best_rows(problem, problem.reward.copy())
     if finite.any():
         quotient = collapse(shaped, finite, usable & ~roaming, free, resting[homes])
 
         def lift(small_values: Array, small_rows: Array) -> tuple[Array, Array]:
             chosen = quotient.source[small_rows]
-            lifted = rows.copy()
-            if roaming.any():
-                rests = finite[homes] & (chosen[quotient.name[homes]] == ENDED)
-                at_rest = np.isin(idle, idle[homes[rests]])
-                targets = at_rest.copy()
-                targets[owners[chosen[chosen != ENDED]]] = True
-                heading = rows_towards(problem, roaming, distances(problem, roaming, targets))
-                lifted = np.where(at_rest, best_rows(problem, idling * 1.0), np.where(free != UNREACHED, heading, rows))
-            lifted[owners[chosen[chosen != ENDED]]] = chosen[chosen != ENDED]
+            rests = finite[homes] & (chosen[quotient.name[homes]] == ENDED)
+            resting_rows = np.where(np.isin(idle, idle[homes[rests]]), best_rows(problem, idling * 1.0), ENDED)
+            lifted = lifted_rows(problem, chosen, roaming, resting_rows, rows)
             return np.where(finite, small_values[quotient.name] + potential, -np.inf), lifted
 
-        solve_merged = None if is_merged else functools.partial(solve_total, run=run.aside(), is_merged=True)
-        answer = proved_solution(
-            quotient.problem, run, _collapsed_start(start, quotient, finite, potential), solve_merged
-        )
-        values, lifted_rows = lift(answer.values, answer.rows)
+        with renumbered(quotient.name):
+            solved = solve_shortest_path(quotient.problem, run, _collapsed_start(start, quotient, finite, potential))
         if run.trace is not None:
             run.trace[:] = [lift(*entry) for entry in run.trace]
-        rows, bound = lifted_rows, answer.error_bound + 2 * EPS * float(np.abs(potential).max())
+        values, rows = lift(solved.values, solved.rows)
+        errors = np.where(np.isfinite(values), solved.errors[quotient.name] + 2 * EPS * np.abs(potential), 0.0)
 
     # Circling a loop whose rewards cancel keeps returning to a sum of 0. If that beats leaving, there is no limit.
-    values[can_reach(problem, allowed, (free != UNREACHED) & (values < -bound))] = np.nan
+    values[can_reach(problem, allowed, (free != UNREACHED) & (values < -errors))] = np.nan
     if not bounded.all():
         safe = surely_reaching(problem, allowed, endless | np.isfinite(values))[0]
         values[~bounded] = np.where(safe, np.inf, np.nan)[~bounded]
-    return Answer(values, rows, bound)
+    return Answer(values, rows, float(errors.max()))
 
 
 def _collapsed_start(start: Start, quotient: Quotient, finite: Array, potential: Array) -> Start:
@@ -108,13 +93,28 @@ def _examine_loops(problem: Problem, run: Run) -> _Loops:
     if not mixed.any():
         return _Loops(endless, potential, problem)
     loops = collapse(problem, mixed, inside & mixed[problem.owners()], np.full(len(mixed), UNREACHED), np.empty(0))
-    gain, _, error, bias = solve_average(loops.problem, run.aside())
-    assert bias is not None
+    with renumbered(loops.name):
+        gain, _, error, bias = average_solution(loops.problem, run.aside())
     endless[mixed], potential[mixed] = gain > error, np.where(np.abs(gain) <= error, bias, 0.0)
+    if not np.isfinite(potential).all():
+        cause = "is in a loop whose rewards cancel, but only after sums beyond double precision; use a discount"
+        raise StateError(int(np.argmin(np.isfinite(potential))), cause)
     if not potential.any():
         return _Loops(endless, potential, problem)
+    gain_errors = np.zeros(problem.n_states)
+    gain_errors[mixed] = np.where(np.abs(gain) <= error, error, 0.0)
+    return _Loops(endless, potential, _shaped(problem, potential, inside, gain_errors))
+
+
+def _shaped(problem: Problem, potential: Array, inside: Array, gain_errors: Array) -> Problem:
+    """Moves the potential into the rewards. Those of rows `inside` end components become 0 if they are within error."""
     reward, errors = advantages(problem, potential, 1.0)
-    cancels = inside & (np.abs(reward) <= 4 * (error + errors))
-    dropped = float(np.abs(reward[cancels]).max(initial=0.0) + errors.max())
-    reward[cancels] = 0.0
-    return _Loops(endless, potential, problem._replace(reward=frozen(reward), reward_error=dropped))
+    cancels = inside & (np.abs(reward) <= 4 * (gain_errors[problem.owners()] + errors))
+    # An error that is small beside its own reward counts as a few more roundings, so a huge reward spoils no other.
+    relative = 2 * float(relative_rounding(problem).max())
+    absolute = np.where(cancels, np.abs(reward) + errors, np.where(errors > relative * np.abs(reward), errors, 0.0))
+    return problem._replace(
+        reward=frozen(np.where(cancels, 0.0, reward)),
+        roundings=problem.roundings + round(relative / EPS),
+        reward_error=float(absolute.max()),
+    )
