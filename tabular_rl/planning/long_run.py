@@ -65,7 +65,7 @@ class LongRun:
 
     def _rough_visits(self) -> Array:
         """A guess at the most visited states, which spares a large chain a second attempt."""
-        size, start = self._chain.n_states, self._recurrent * 1.0
+        size, start = self._chain.n_states, self._recurrent.astype(np.float64)
         if size <= FEW_STATES or not start.any():
             return start
         transposed = chain_from_matrix(self._chain.matrix().T, np.zeros(size))

@@ -24,7 +24,8 @@ def _squared_sum(*terms: Array) -> Array:
 
 def variance_over_horizon(mdp: MDP, policy: Policy, objective: FiniteHorizon, values_by_step: Array) -> Array:
     """(S,) variances, given the policy's (H + 1, S) values."""
-    table, variance = mdp.outcome_table(), np.zeros(mdp.n_states)
+    table = mdp.outcome_table()
+    variance: Array = np.zeros(mdp.n_states)
     going = objective.discount * ~table.terminated
     for step in reversed(range(objective.steps)):
         now, later = values_by_step[step], values_by_step[step + 1]
