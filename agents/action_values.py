@@ -95,7 +95,7 @@ class ActionValueAgent(TabularAgent):
     Args:
         epsilon: The probability of a random allowed action; a number or a schedule.
         step_size: A number or a schedule.
-        discount: By default that of the graded objective.
+        discount: By default the objective's if that is below 1, else 0.99 or nearer 1 as the model needs.
         initial_q: Every entry's first value. The default is optimistic, and so explores, where returns are below 1.
         **options: Those of `BaseAgent`.
     """
@@ -137,10 +137,18 @@ class ActionValueAgent(TabularAgent):
         return np.where(self.allowed, self.tables.q, -np.inf)
 
     def read_policy(self, *, behaviour: bool) -> Policy:
-        q, tables = self.q_values, self.tables
-        if not behaviour:
-            return Policy.greedy(q)
-        epsilon = np.reshape(value_at(tables.epsilon, tables.clock[0], tables.state_visits), (-1, 1))
-        best = q == q.max(axis=1, keepdims=True)
-        shares = (mask / mask.sum(axis=1, keepdims=True) for mask in (best, self.allowed))
-        return Policy((1 - epsilon) * next(shares) + epsilon * next(shares))
+        return Policy(self._exploring(self.q_values, slice(None))) if behaviour else Policy.greedy(self.q_values)
+
+    def _exploring(self, q: Array, states: Array | slice) -> Array:
+        """The epsilon-greedy probabilities in `states`, whose action values are `q`."""
+        tables, allowed = self.tables, self.allowed[states]
+        epsilon = np.expand_dims(value_at(tables.epsilon, tables.clock[0], tables.state_visits[states]), -1)
+        best = q == q.max(axis=-1, keepdims=True)
+        greedy, anything = (mask / mask.sum(axis=-1, keepdims=True) for mask in (best, allowed))
+        return np.asarray((1 - epsilon) * greedy + epsilon * anything)
+
+    def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
+        if not self._reads_policy_as(ActionValueAgent, "q_values"):
+            return None
+        q = np.where(self.allowed[states], self.tables.q[states], -np.inf)
+        return self._draw(self._exploring(q, states)) if behaviour else np.asarray(q.argmax(axis=-1))

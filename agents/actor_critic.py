@@ -74,7 +74,7 @@ class ActorCritic(TabularAgent):
     Args:
         actor_step_size: A number or a schedule. No step moves a preference by more than 1.
         critic_step_size: A number or a schedule.
-        discount: By default that of the graded objective.
+        discount: By default the objective's if that is below 1, else 0.99 or nearer 1 as the model needs.
     """
 
     name = "actor-critic"
@@ -104,3 +104,9 @@ class ActorCritic(TabularAgent):
     def read_policy(self, *, behaviour: bool) -> Policy:
         weights = self.memory.weights * self.allowed
         return Policy(weights / weights.sum(axis=1, keepdims=True)) if behaviour else Policy.greedy(weights)
+
+    def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
+        if not self._reads_policy_as(ActorCritic):
+            return None
+        weights = self.memory.weights[states] * self.allowed[states]
+        return self._draw(weights) if behaviour else np.asarray(weights.argmax(axis=-1))

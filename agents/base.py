@@ -3,17 +3,19 @@
 import abc
 import inspect
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
 
+from tabular_rl.agents.env_state import Clock, keeps_numbering, models_behind
 from tabular_rl.archive import PathLike
 from tabular_rl.checks import Array, one_of, whole_number
 from tabular_rl.envs.conversion import NoModelError, as_env, from_gymnasium, observations_of, time_limit_of
 from tabular_rl.grading.key import DEFAULT_DISCOUNT, AnswerKey
 from tabular_rl.grading.tracker import Tracker, checkpoint_steps, tensorboard_tags
-from tabular_rl.model import MDP, Objective, Policy
+from tabular_rl.model import MDP, Discounted, FiniteHorizon, Objective, Policy, Total
 from tabular_rl.monitor import EventWriter
 
 _OTHER_NAMES = {"gamma": "discount", "discount": "gamma", "alpha": "step_size", "learning_rate": "step_size"}
@@ -45,6 +47,7 @@ class BaseAgent(abc.ABC):
 
     Attributes:
         key: The `AnswerKey` of the environment's model, or `None` if it has none.
+        named_by: The model whose labels the agent's policies carry, or `None`. It can lie behind a wrapper.
         num_timesteps: The steps taken so far.
     """
 
@@ -61,7 +64,9 @@ class BaseAgent(abc.ABC):
     ) -> None:
         if unknown:
             self.check_settings(unknown)
-        self.env = as_env(env)
+        if not isinstance(objective, Objective | None):
+            raise TypeError(f"objective must be Discounted, FiniteHorizon, Total or Average, not {objective!r}")
+        self.env, self._given_objective = as_env(env), objective
         self.key: AnswerKey | None
         try:
             self.key = AnswerKey(from_gymnasium(self.env), objective)
@@ -69,13 +74,14 @@ class BaseAgent(abc.ABC):
             self.key, self._why_no_model = None, str(error)
         self.n_states, self.n_actions = self._sizes()
         self.observations = observations_of(self.env, self.n_states)
+        self.named_by = self._labelled_model()
         seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, 0)).generate_state(3)
         self.env_seed, self.own_seed = int(seeds[0]), int(seeds[1])
         self._prediction_rng = np.random.default_rng(seeds[2])
         self.num_timesteps = 0
         self._tensorboard_log = tensorboard_log
         self._tracker: Tracker | None = None
-        self._policies: dict[bool, Policy] = {}
+        self._policies: dict[bool, tuple[object, Policy]] = {}
 
     @classmethod
     def check_settings(cls, names: Iterable[str], *others: type) -> None:
@@ -100,6 +106,12 @@ class BaseAgent(abc.ABC):
             )
         return sizes[0], sizes[1]
 
+    def _labelled_model(self) -> MDP | None:
+        if self.key is not None:
+            return self.key.mdp
+        models = models_behind(self.env) if keeps_numbering(self.env) else ()
+        return models[0] if models and models[0].rewards.shape == (self.n_states, self.n_actions) else None
+
     @property
     def answer_key(self) -> AnswerKey:
         """`key`, or an error that says why there is none."""
@@ -115,12 +127,34 @@ class BaseAgent(abc.ABC):
     def time_limit(self) -> int | None:
         return time_limit_of(self.env) if self.key is None else self.mdp.time_limit
 
+    @cached_property
+    def _nearest_key(self) -> AnswerKey | None:
+        """`key`, or else that of the model behind the wrappers, which still says what the task is."""
+        models = models_behind(self.env)
+        if self.key is not None or not models or models[0].n_states != self.n_states:
+            return self.key
+        return AnswerKey(models[0].replace(time_limit=self.time_limit), self._given_objective)
+
+    @property
+    def objective(self) -> Objective:
+        """What the agent is graded under, or would be if its environment had a model."""
+        if self._nearest_key is not None:
+            return self._nearest_key.objective
+        if self._given_objective is not None:
+            return self._given_objective
+        discount = next((model.discount for model in models_behind(self.env)), 1.0)
+        if discount < 1:
+            return Discounted(discount)
+        return Total() if self.time_limit is None else FiniteHorizon(self.time_limit)
+
     @property
     def default_discount(self) -> float:
-        """That of the graded objective, even behind a wrapper that hides the model."""
-        behind = getattr(getattr(self.env, "unwrapped", None), "mdp", None)
-        key = self.key or (AnswerKey(behind) if isinstance(behind, MDP) else None)
-        return DEFAULT_DISCOUNT if key is None else key.learning_discount
+        """The discount to learn with: the objective's if that is below 1, else 0.99 or nearer 1 as the model needs."""
+        if self._nearest_key is not None:
+            return self._nearest_key.learning_discount
+        objective = self.objective
+        is_discounted = isinstance(objective, Discounted | FiniteHorizon) and objective.discount < 1
+        return objective.discount if is_discounted else DEFAULT_DISCOUNT  # type: ignore[union-attr]
 
     @abc.abstractmethod
     def train(self, checkpoints: Sequence[int], tracker: Tracker | None) -> None:
@@ -133,11 +167,15 @@ class BaseAgent(abc.ABC):
     @property
     def policy(self) -> Policy:
         """The greedy policy, which is what gets graded."""
-        return self.read_policy(behaviour=False)
+        return self._named(self.read_policy(behaviour=False))
 
     @property
     def behaviour_policy(self) -> Policy:
-        return self.read_policy(behaviour=True)
+        """The policy that the agent explores with."""
+        return self._named(self.read_policy(behaviour=True))
+
+    def _named(self, policy: Policy) -> Policy:
+        return policy if self.named_by is None else policy.matched_to(self.named_by)
 
     def learn(self, steps: int, *, checkpoints: int = 50) -> Self:
         """Takes `steps` more steps. With `tensorboard_log`, it is graded `checkpoints` times on the way."""
@@ -148,7 +186,6 @@ class BaseAgent(abc.ABC):
                 self.key, self.observations, lambda row, _: writer.scalars(row["step"], tensorboard_tags(row))
             )
             marks.insert(0, self.num_timesteps)
-        self._policies.clear()
         if marks:
             self.train(marks, self._tracker)
         return self
@@ -160,20 +197,77 @@ class BaseAgent(abc.ABC):
         episode_start: Any = None,
         deterministic: bool = True,
         action_masks: Any = None,
-    ) -> tuple[Array, Any]:
-        """The action of `policy`, or with `deterministic=False` of `behaviour_policy`, for one observation or a batch.
+    ) -> tuple[Any, tuple[Array] | None]:
+        """The action for one observation, or the actions for a batch, in Stable-Baselines3's convention.
 
-        A time-dependent policy keeps the episode's step in the returned state: pass it back, with `episode_start`.
-        `action_masks` is accepted for sb3-contrib's tools; the agent already knows the masks.
+        Args:
+            observation: One observation or a batch.
+            state: What the last call returned beside the action. A time-dependent policy counts the episode's steps
+                in it. Without it, the step is read from the agent's own environment if that is at this observation,
+                and is otherwise 0.
+            episode_start: Whether each observation is the first of its episode.
+            deterministic: Whether to follow `policy`, or else `behaviour_policy`.
+            action_masks: Accepted for sb3-contrib's tools. An action that they forbid becomes a random allowed one.
+
+        Returns:
+            The action as a NumPy integer, or an array of them, and the state to pass to the next call.
         """
-        if deterministic not in self._policies:
-            self._policies[deterministic] = self.read_policy(behaviour=not deterministic)
-        policy, states = self._policies[deterministic], self.observations.states(observation)
-        if policy.horizon is None:
-            return policy.sample(states, 0, self._prediction_rng), None
-        steps = np.zeros(states.shape, dtype=int) if state is None else np.reshape(state[0], states.shape)
-        steps = steps if episode_start is None else np.where(np.reshape(episode_start, states.shape), 0, steps)
-        return policy.sample(states, steps, self._prediction_rng), (steps + 1,)
+        states, later = self.observations.states(observation), None
+        actions = self._actions_from_tables(states, behaviour=not deterministic)
+        if actions is None:
+            policy = self._current_policy(behaviour=not deterministic)
+            steps: Any = 0
+            if policy.horizon is not None:
+                steps = self._episode_steps(states, state, episode_start)
+                later = (steps + 1,)
+            actions = policy.sample(states, steps, self._prediction_rng)
+        if action_masks is not None:
+            actions = self._within(np.reshape(action_masks, (*states.shape, self.n_actions)).astype(bool), actions)
+        return actions[()], later  # An array of no dimensions cannot be hashed, and Gymnasium's tables need that.
+
+    def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
+        """The actions in a few states, for an agent that can tell them without reading its whole policy."""
+        return None
+
+    def _reads_policy_as(self, owner: type, *names: str) -> bool:
+        """Whether no subclass of `owner` changes how the policy is read, including through the attributes `names`."""
+        kind, names = type(self), ("policy", "behaviour_policy", "read_policy", *names)
+        return kind is owner or all(getattr(kind, name) is getattr(owner, name) for name in names)
+
+    def _policy_version(self) -> object:
+        """Anything that changes whenever the policies do. With `None`, `predict` reads the policy at every call."""
+        return None
+
+    def _current_policy(self, *, behaviour: bool) -> Policy:
+        version = self._policy_version()
+        if version is None or behaviour not in self._policies or self._policies[behaviour][0] != version:
+            self._policies[behaviour] = version, self.behaviour_policy if behaviour else self.policy
+        return self._policies[behaviour][1]
+
+    def _episode_steps(self, states: Array, state: Any, episode_start: Any) -> Array:
+        if state is not None:
+            steps = np.reshape(state[0], states.shape)
+        else:
+            steps = np.full(states.shape, self._own_step(int(states.item())) if states.size == 1 else 0)
+        return steps if episode_start is None else np.where(np.reshape(episode_start, states.shape), 0, steps)
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(self.env)
+
+    def _own_step(self, state: int) -> int:
+        """The step of the episode that the caller is playing in the agent's own environment, or 0."""
+        return self._clock.step_at(state)
+
+    def _draw(self, weights: Array) -> Array:
+        """An action for each row of (..., A) weights, with a probability in proportion to its weight."""
+        rows = weights.reshape(-1, self.n_actions)
+        policy = Policy(rows / rows.sum(axis=1, keepdims=True))
+        return policy.sample(np.arange(len(rows)).reshape(weights.shape[:-1]), 0, self._prediction_rng)
+
+    def _within(self, masks: Array, actions: Array) -> Array:
+        is_allowed = np.take_along_axis(masks, actions[..., None], axis=-1)[..., 0]
+        return actions if is_allowed.all() else np.where(is_allowed, actions, self._draw(masks))
 
     def __repr__(self) -> str:
         return (

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabular_rl.agents.loop import Transition
+from tabular_rl.agents.saving import SavedAgent
 from tabular_rl.agents.tabular import TabularAgent, check_indices, compiled
 from tabular_rl.checks import Array
 from tabular_rl.envs.step import allowed_action, search
@@ -21,7 +22,7 @@ class Plan(NamedTuple):
     stream: Array
 
 
-class Dice(NamedTuple):
+class UniformChoice(NamedTuple):
     allowed: Array
     stream: Array
 
@@ -36,8 +37,8 @@ def follow(plan: Plan, state: int, time: int) -> int:
 
 
 @compiled
-def roll(dice: Dice, state: int, time: int) -> int:
-    return allowed_action(dice.allowed[state], 0, dice.allowed.shape[1], uniform(dice.stream, 0))
+def choose_uniformly(memory: UniformChoice, state: int, time: int) -> int:
+    return allowed_action(memory.allowed[state], 0, memory.allowed.shape[1], uniform(memory.stream, 0))
 
 
 @compiled
@@ -52,6 +53,8 @@ class FixedPolicyAgent(TabularAgent):
     act, update = follow, learn_nothing
 
     def adopt(self, policy: Policy) -> None:
+        """Plays `policy` from here on, matched to the environment by name."""
+        policy = self._named(policy)
         if (policy.n_states, policy.n_actions) != self.allowed.shape or policy.horizon == 0:
             raise ValueError(f"{policy} does not fit {self.n_states} states and {self.n_actions} actions")
         actions, cumulative = np.empty((0, self.n_states), dtype=np.int8), np.empty((0, *self.allowed.shape))
@@ -65,12 +68,17 @@ class FixedPolicyAgent(TabularAgent):
     def read_policy(self, *, behaviour: bool) -> Policy:
         return self._policy
 
+    def _policy_version(self) -> object:
+        return self._policy
+
     def check_memory(self) -> None:
         check_indices("actions", self.memory.actions, self.n_actions)
 
 
 class PolicyIterationAgent(FixedPolicyAgent):
     """The answer key as an agent. It solves the graded objective at once, so its gap is 0; `learn` only plays.
+
+    Under a horizon its policy depends on the step.
 
     Attributes:
         solution: What `solve` returned.
@@ -83,10 +91,12 @@ class PolicyIterationAgent(FixedPolicyAgent):
         self.solution: Solution = self.answer_key.solution
         self.adopt(self.solution.policy)
 
-    def _restore(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:
-        if header["model"] != self.mdp.fingerprint:
+    def _restore(self, saved: SavedAgent) -> None:
+        if saved.fingerprint != self.mdp.fingerprint:
             raise ValueError("it was planned for another model")
-        super()._restore(header, arrays)
+        if saved.objective != self._given_objective:  # The caller has asked for another plan.
+            saved.arrays["memory.actions"] = self.memory.actions
+        super()._restore(saved)
         actions = self.memory.actions
         self._policy = Policy.from_actions(actions[0] if self._policy.horizon is None else actions, self.n_actions)
 
@@ -95,11 +105,14 @@ class RandomAgent(TabularAgent):
     """Takes every allowed action with equal probability."""
 
     name = "random"
-    act, update = roll, learn_nothing
+    act, update = choose_uniformly, learn_nothing
 
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env, **options)
-        self.memory = Dice(self.allowed, new_streams([self.own_seed]))
+        self.memory = UniformChoice(self.allowed, new_streams([self.own_seed]))
 
     def read_policy(self, *, behaviour: bool) -> Policy:
         return Policy(self.allowed / self.allowed.sum(axis=1, keepdims=True))
+
+    def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
+        return self._draw(self.allowed[states]) if self._reads_policy_as(RandomAgent) else None

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabular_rl.checks import Array
 from tabular_rl.envs.observations import Observations
-from tabular_rl.grading.key import graded_objective
-from tabular_rl.model import Objective
+from tabular_rl.grading.key import AnswerKey
+from tabular_rl.model import Discounted, Objective
 from tabular_rl.planning import solve
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ class BeliefAgent:
 
     Args:
         model: A fitted `HiddenContext` or `HiddenRegime`.
-        objective: What to solve each MDP for; by default as in `grade`.
+        objective: What to solve each MDP for; by default the discount that a learner would use on them.
 
     Attributes:
         belief: The probability that the bit is 1 for the coming step.
@@ -32,7 +31,9 @@ class BeliefAgent:
 
     def __init__(self, model: "HiddenBit", *, objective: Objective | None = None) -> None:
         self._evidence, self._prior, self._switching = model.step_evidence(), model.prior, model.switching
-        q_values = np.array([solve(mdp, graded_objective(mdp, objective)).q_values for mdp in model.mdps])
+        if objective is None:
+            objective = Discounted(max(AnswerKey(mdp).learning_discount for mdp in model.mdps))
+        q_values = np.array([solve(mdp, objective).q_values for mdp in model.mdps])
         self._q_values = np.maximum(q_values, -1e300)
         self._observations = Observations(q_values.shape[1])
         self.mdps, self.belief = model.mdps, self._prior
@@ -59,7 +60,7 @@ class BeliefAgent:
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[Array, Any]:
+    ) -> tuple[Any, Any]:
         """SB3's convention, with the belief in the returned state. It shows no rewards, so only transitions count."""
         states = self._observations.states(observation)
         beliefs = np.full(states.size, self._prior)
@@ -68,4 +69,4 @@ class BeliefAgent:
                 belief, previous, action = (part[copy].item() for part in state)
                 beliefs[copy] = self._updated(belief, previous, action, math.nan, int(states.flat[copy]), False)
         actions = np.array([self._choice(*pair) for pair in zip(states.flat, beliefs, strict=True)])
-        return actions.reshape(states.shape), (beliefs, states.flatten(), actions)
+        return actions.reshape(states.shape)[()], (beliefs, states.flatten(), actions)

@@ -1,21 +1,25 @@
 """`collect`: rollouts of any agent or policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tabular_rl.agents.base import BaseAgent
 from tabular_rl.agents.baselines import FixedPolicyAgent
 from tabular_rl.agents.belief import BeliefAgent
+from tabular_rl.agents.env_state import models_behind
 from tabular_rl.agents.loop import SteppedRunner, Transition
+from tabular_rl.agents.players import BeliefPlayer, PredictPlayer, has_table, seeded
 from tabular_rl.checks import whole_number
 from tabular_rl.envs.step import Steps
-from tabular_rl.grading.policies import read_policy, require_same_numbering
-from tabular_rl.model import Policy, Rollouts
+from tabular_rl.grading.policies import read_policy
+from tabular_rl.model import MDP, Policy, Rollouts
+from tabular_rl.model.labels import describe
 from tabular_rl.planning.analysis import always_ends
 
 MAX_STEPS = 200_000_000
+# An agent without a table is slow to ask, so few steps should be played past the last episode that is wanted.
+_PREDICTED_CHUNK = 256
 
 
 def collect(
@@ -32,6 +36,7 @@ def collect(
     Args:
         env: An environment with discrete spaces, its id, or an `MDP`.
         agent: An agent, an SB3 model, a `Policy`, an array of actions or probabilities, or anything with `predict`.
+            One that has labels is matched to the environment by name.
         episodes: Refused where an episode might never end.
         steps: The last episode, if it is cut short, is marked as truncated.
         seed: Seeds the environment and the policy's random choices.
@@ -43,36 +48,60 @@ def collect(
     if wanted > MAX_STEPS:
         raise ValueError(f"collect takes at most {MAX_STEPS:,} steps, not {wanted:,} or more")
     player = FixedPolicyAgent(env, seed=seed)
-    labelled = player.mdp if player.key is not None else getattr(player.env.unwrapped, "mdps", [None])[0]
-    require_same_numbering(agent, labelled)
-    has_table = hasattr(agent, "policy") or not hasattr(agent, "predict")
-    policy = read_policy(agent, player.observations, player.allowed, behaviour=not deterministic) if has_table else None
+    mdp = player.named_by or _numbered_model(player.n_states, player.n_actions)
+    limit = wanted if episodes is None else MAX_STEPS
+
+    if has_table(agent):
+        policy = read_policy(agent, player.observations, player.allowed, behaviour=not deterministic).matched_to(mdp)
+        for model in _models_of(player):
+            Policy.of(model, policy)  # Refuses a policy that would take actions that an estimated model never saw.
+        player.adopt(policy)
+        chunks = player.run(limit)
+    else:
+        policy, chunks = None, _predicted(player, agent, mdp, limit, deterministic=deterministic)
     if episodes is not None:
         _require_ends(player, policy)
-    if policy is not None:
-        player.adopt(policy)
-    limit = wanted if episodes is None else MAX_STEPS
-    chunks, ended = [Steps.empty(0)], 0
-    for chunk in _predicted(player, agent, deterministic, limit) if policy is None else player.run(limit):
-        ends = np.flatnonzero(chunk.terminated | chunk.truncated)
-        is_last = episodes is not None and ended + len(ends) >= wanted
-        kept = (ends[wanted - ended - 1] + 1 if wanted else 0) if is_last else len(chunk.time)
-        chunks.append(Steps(*(column[:kept].copy() for column in chunk)))
-        ended += len(ends)
-        if is_last:
-            break
-    if episodes is not None and ended < wanted:
-        raise ValueError(f"only {ended:,} episodes ended within the limit of {MAX_STEPS:,} steps; set a time limit")
-    time, state, action, reward, next_state, terminated, truncated = map(np.concatenate, zip(*chunks, strict=True))
+
+    with seeded(None if policy is not None else agent, player.own_seed):
+        kept = _kept(chunks, None if episodes is None else wanted)
+    time, state, action, reward, next_state, terminated, truncated = kept
     truncated[-1:] |= ~terminated[-1:]
-    return Rollouts(
-        np.cumsum(time == 0) - 1, state, action, reward, next_state, terminated, truncated,
-        n_states=player.n_states, n_actions=player.n_actions,
-        **{name: getattr(labelled, name, None) for name in ("state_labels", "action_labels")},
-    )  # fmt: skip
+    episode = np.cumsum(time == 0) - 1
+    labels = {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
+    return Rollouts(episode, state, action, reward, next_state, terminated, truncated, **labels)
 
 
-def _require_ends(player: BaseAgent, policy: Policy | None) -> None:
+def _numbered_model(n_states: int, n_actions: int) -> MDP:
+    """Stands for an environment without a model where labels are matched: its states and actions are only numbers."""
+    states = np.arange(n_states)[:, None]
+    return MDP.from_outcomes(states, np.arange(n_actions), states, 1.0, 0.0, terminal=[])
+
+
+def _models_of(player: FixedPolicyAgent) -> tuple[MDP, ...]:
+    """The models that the environment follows, where they have its states and actions."""
+    if player.key is not None:
+        return (player.mdp,)
+    return () if player.named_by is None else models_behind(player.env)
+
+
+def _kept(chunks: Iterable[Steps], episodes: int | None) -> Steps:
+    """All the steps, or those of the first `episodes` episodes."""
+    parts, missing = [Steps.empty(0)], episodes
+    for chunk in chunks if episodes != 0 else ():
+        if missing is not None:
+            ends = np.flatnonzero(chunk.terminated | chunk.truncated)[:missing]
+            missing -= len(ends)
+            chunk = chunk if missing else chunk.head(ends[-1] + 1)
+        parts.append(Steps(*(column.copy() for column in chunk)))
+        if missing == 0:
+            break
+    if episodes and missing:
+        ended = episodes - missing
+        raise ValueError(f"only {ended:,} episodes ended within the limit of {MAX_STEPS:,} steps; set a time limit")
+    return Steps(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _require_ends(player: FixedPolicyAgent, policy: Policy | None) -> None:
     if player.time_limit is not None:
         return
     is_known = player.key is not None and policy is not None and policy.horizon is None
@@ -80,27 +109,31 @@ def _require_ends(player: BaseAgent, policy: Policy | None) -> None:
         raise ValueError("an episode might never end, so ask for steps= or give the environment a time limit")
 
 
-def _predicted(player: FixedPolicyAgent, agent: Any, deterministic: bool, steps: int) -> Iterator[Steps]:
-    hidden = None
+def _predicted(host: FixedPolicyAgent, agent: Any, mdp: MDP, steps: int, *, deterministic: bool) -> Iterator[Steps]:
+    """The steps of an agent without a table, in the environment of `host`."""
+    player = (
+        BeliefPlayer(agent, mdp)
+        if isinstance(agent, BeliefAgent)
+        else PredictPlayer(agent, host.observations, host.allowed, deterministic=deterministic)
+    )
+    unseen = np.zeros_like(host.allowed)
+    for model in _models_of(host):
+        unseen |= getattr(model, "unseen", False) & ~model.action_mask
 
     def act(_: None, state: int, time: int) -> int:
-        nonlocal hidden
-        if isinstance(agent, BeliefAgent):
-            if time == 0:
-                agent.reset()
-            return agent.act(state)
-        observation = player.observations.of(state)
-        action, hidden = agent.predict(
-            observation, state=hidden, episode_start=np.array(time == 0), deterministic=deterministic
-        )
-        return int(action)
+        action = player.act(state, time)
+        if 0 <= action < mdp.n_actions and unseen[state, action]:
+            raise ValueError(
+                f"the agent takes {describe('action', mdp.action_labels, action)} in "
+                f"{describe('state', mdp.state_labels, state)}, which the log never shows, so what follows is "
+                "unknown; log that action, or keep the agent to the model's action_mask"
+            )
+        return action
 
     def update(_: None, step: Transition) -> None:
-        if isinstance(agent, BeliefAgent):
-            agent.observe(step.state, step.action, step.reward, step.next_state, step.terminated)
+        player.observe(step)
 
-    masks = player.allowed if player.key is None else None
-    runner = SteppedRunner(act, update, player.env, player.env_seed, player.observations, masks)
-    buffer = Steps.empty(256)
-    for first in range(0, steps, 256):
-        yield runner(None, buffer, min(256, steps - first))
+    runner = SteppedRunner(host.env, host.env_seed, host.observations, host.allowed if host.key is None else None)
+    buffer = Steps.empty(_PREDICTED_CHUNK)
+    for first in range(0, steps, _PREDICTED_CHUNK):
+        yield runner(act, update, None, buffer, min(_PREDICTED_CHUNK, steps - first))

@@ -1,14 +1,17 @@
 """The one loop of acting and learning. It runs compiled on a model, or as Python on any Gymnasium environment."""
 
+import abc
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabular_rl.agents.env_state import Snapshots
 from tabular_rl.agents.user_code import is_private
 from tabular_rl.checks import Array
 from tabular_rl.envs.env import forbidden_action
+from tabular_rl.envs.masks import forbidding_mask
 from tabular_rl.envs.observations import Observations
 from tabular_rl.envs.step import Simulator, Steps, first_state, simulator_of, step
 from tabular_rl.jit import inline, kernel
@@ -31,7 +34,11 @@ class Transition(NamedTuple):
     truncated: bool
 
 
-def _loop(reset: Any, advance: Any, act: Any, update: Any) -> Any:
+Act = Callable[[Any, int, int], int]
+Update = Callable[[Any, Transition], None]
+
+
+def _loop(reset: Any, advance: Any, act: Act, update: Update) -> Any:
     def run(memory: Any, world: Any, place: Array, steps: Steps, count: int) -> int:
         """Returns how many steps it took, which is fewer than `count` only if it met an action that it cannot play."""
         state, time = int(place[_STATE]), int(place[_TIME])
@@ -75,23 +82,31 @@ def _advance(world: _World, state: int, action: int, time: int) -> tuple[int, in
 
 
 @functools.cache
-def _compiled_loop(act: Any, update: Any) -> Any:
-    # Numba's cache cannot tell when code from outside this package has changed, and private copies may be such code.
+def _compiled_loop(act: Act, update: Update) -> Any:
+    # Numba's disk cache would miss edits to a user's code, and would import their classes in every later process.
     return kernel(cache=not is_private(act))(_loop(_reset, _advance, act, update))
 
 
-class Runner:
-    """Keeps an agent's place in its environment between calls."""
+class Runner(abc.ABC):
+    """Keeps an agent's place in its environment between calls.
 
-    def __init__(self, run: Callable[..., int], world: Any) -> None:
-        self._run, self._world = run, world
+    Attributes:
+        place: The current state, or -1 between episodes, and the episode's step.
+    """
+
+    def __init__(self) -> None:
         self.place = np.array([_BETWEEN_EPISODES, 0])
 
-    def __call__(self, memory: Any, steps: Steps, count: int) -> Steps:
+    def __call__(self, act: Act, update: Update, memory: Any, steps: Steps, count: int) -> Steps:
         """Takes `count` steps, and returns them as the head of the buffer `steps`."""
-        if (taken := self._run(memory, self._world, self.place, steps, count)) < count:
+        taken = self._run(act, update, memory, steps, count)
+        if taken < count:
             raise self._refusal(int(self.place[_STATE]), int(steps.action[taken]))
         return steps.head(count)
+
+    @abc.abstractmethod
+    def _run(self, act: Act, update: Update, memory: Any, steps: Steps, count: int) -> int:
+        """Runs the loop, and returns how many steps it took."""
 
     def _refusal(self, state: int, action: int) -> ValueError:
         return ValueError(f"the agent chose action {action} in state {state}, which the environment does not have")
@@ -100,9 +115,17 @@ class Runner:
 class SimulatedRunner(Runner):
     """Steps the model, drawing the same random numbers as a `TabularMDPEnv` with that seed."""
 
-    def __init__(self, act: Any, update: Any, mdp: MDP, seed: int, strict: bool) -> None:
+    def __init__(self, mdp: MDP, seed: int, strict: bool) -> None:
+        super().__init__()
         self._mdp, self.stream = mdp, new_streams([seed])
-        super().__init__(_compiled_loop(act, update), _World(simulator_of(mdp), self.stream, strict))
+        self._world = _World(simulator_of(mdp), self.stream, strict)
+
+    def _run(self, act: Act, update: Update, memory: Any, steps: Steps, count: int) -> int:
+        try:
+            return int(_compiled_loop(act, update)(memory, self._world, self.place, steps, count))
+        except IndexError as error:
+            error.add_note("It comes from the agent's act or update. Set NUMBA_DISABLE_JIT=1 to see the line.")
+            raise
 
     def _refusal(self, state: int, action: int) -> ValueError:
         is_known = 0 <= action < self._mdp.n_actions
@@ -110,28 +133,46 @@ class SimulatedRunner(Runner):
 
 
 class SteppedRunner(Runner):
-    """Steps the environment itself. If given `allowed`, it copies into it the masks that the environment shows."""
+    """Steps the environment itself. If given `allowed`, it copies into it the masks that the environment shows.
 
-    def __init__(
-        self, act: Any, update: Any, env: Any, seed: int, observations: Observations, allowed: Array | None
-    ) -> None:
-        self._env, self._seed, self._observations, self._allowed = env, seed, observations, allowed
-        self._has_begun, self._n_actions = False, int(env.action_space.n)
-        super().__init__(_loop(SteppedRunner._reset, SteppedRunner._advance, act, update), self)
+    If anything else has used the environment between two calls, the second begins a new episode.
+    """
+
+    def __init__(self, env: Any, seed: int, observations: Observations, allowed: Array | None) -> None:
+        super().__init__()
+        self._env, self._observations, self._allowed = env, observations, allowed
+        self._n_actions = int(env.action_space.n)
+        self._next_seed, self._is_seeded = seed, False
+        self._snapshots = Snapshots(env)
+        self._left_as: object = None
+
+    def is_undisturbed(self) -> bool:
+        """Whether the environment is just as this runner left it."""
+        if self._left_as is not None and self._left_as != self._snapshots.take():
+            self._left_as = None
+        return self._left_as is not None
+
+    def _run(self, act: Act, update: Update, memory: Any, steps: Steps, count: int) -> int:
+        if not self.is_undisturbed():
+            # Another user may set the same seed every time, and the agent would then meet the same luck every time.
+            self.place[_STATE], self._is_seeded = _BETWEEN_EPISODES, False
+        self._left_as = None  # An exception in the loop leaves `place` behind the environment.
+        taken = _loop(SteppedRunner._reset, SteppedRunner._advance, act, update)(memory, self, self.place, steps, count)
+        self._left_as = self._snapshots.take()
+        return int(taken)
 
     def _see(self, observation: Any, info: dict[str, Any]) -> int:
         is_plain = type(observation) is int and 0 <= observation < self._observations.n_states
         state = observation if is_plain else int(self._observations.states(observation))
-        if self._allowed is not None:
-            mask = info.get("action_mask")
-            if mask is None and self._env.has_wrapper_attr("action_masks"):
-                mask = self._env.get_wrapper_attr("action_masks")()
-            if mask is not None and np.any(mask):
-                self._allowed[state] = mask
+        if self._allowed is not None and (mask := forbidding_mask(self._env, info)) is not None:
+            self._allowed[state] = mask
         return state
 
     def _reset(self) -> int:
-        seed, self._has_begun = None if self._has_begun else self._seed, True
+        seed = None
+        if not self._is_seeded:
+            seed, self._is_seeded = self._next_seed, True
+            self._next_seed += 1
         return self._see(*self._env.reset(seed=seed))
 
     def _advance(self, state: int, action: int, time: int) -> tuple[int, int, float, bool, bool]:

@@ -9,6 +9,8 @@ from tabular_rl.agents.model_based import (
     ModelBasedAgent,
     empirical_model,
     expected_value,
+    highest_reward,
+    lowest_reward,
     planner,
 )
 from tabular_rl.agents.tabular import compiled
@@ -26,8 +28,8 @@ def believe(memory: Memory) -> Model:
     """
     model, stream = empirical_model(memory, _STICKS), memory.stream
     targets = len(memory.allowed) + memory.counters[CAN_END]
-    spread = memory.scale * (memory.highest_reward - memory.lowest_reward) / 2
-    prior_mean = (memory.lowest_reward + memory.highest_reward) / 2
+    spread = memory.scale * (highest_reward(memory) - lowest_reward(memory)) / 2
+    prior_mean = (lowest_reward(memory) + highest_reward(memory)) / 2
     for row in range(len(memory.visits)):
         visits, stop = memory.visits[row], model.start[row + 1]
         total = stick = gamma(stream, 0, 1.0)

@@ -5,8 +5,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from tabular_rl.agents.base import BaseAgent
-from tabular_rl.agents.tabular import FORMAT, TabularAgent
-from tabular_rl.archive import PathLike, read_archive
+from tabular_rl.agents.saving import SavedAgent
+from tabular_rl.agents.tabular import TabularAgent
+from tabular_rl.archive import PathLike
 from tabular_rl.checks import one_of
 
 AGENTS = {
@@ -46,8 +47,19 @@ def make_agent(name: str, env: Any, **settings: Any) -> BaseAgent:
 
 
 def load_agent(path: PathLike, env: Any, **options: Any) -> TabularAgent:
-    """Any built-in tabular agent that `agent.save(path)` wrote."""
-    agent = agent_class(str(read_archive(path, *FORMAT)[0].get("agent")))
-    if not issubclass(agent, TabularAgent):
-        raise ValueError(f"{path} does not hold a tabular agent")
+    """Any built-in tabular agent that `agent.save(path)` wrote. Load a subclass of your own with `Subclass.load`.
+
+    Args:
+        path: The file.
+        env: An environment with the same states and actions, its id, or an `MDP`.
+        **options: Settings that replace the saved ones.
+    """
+    saved = SavedAgent.read(path)
+    agent = agent_class(saved.name) if saved.name in AGENTS and saved.subclass is None else None
+    if agent is None or not issubclass(agent, TabularAgent):
+        kind = saved.subclass or "YourClass"
+        raise ValueError(
+            f"{path} holds a {saved.subclass or saved.name} agent, which is not a built-in tabular one, and a file "
+            f"never chooses code to run; import its class and call {kind}.load(path, env)"
+        )
     return agent.load(path, env, **options)

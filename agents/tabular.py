@@ -1,50 +1,33 @@
 """Agents whose whole state is a tuple of arrays, and whose algorithm is two functions of it."""
 
+import inspect
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self, get_args
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tabular_rl.agents.base import BaseAgent
-from tabular_rl.agents.loop import Runner, SimulatedRunner, SteppedRunner, Transition
-from tabular_rl.agents.schedules import Schedule
-from tabular_rl.agents.user_code import is_built_in, is_marked, private_copy
-from tabular_rl.archive import PathLike, read_archive, write_archive
-from tabular_rl.checks import Array
+from tabular_rl.agents.loop import Act, Runner, SimulatedRunner, SteppedRunner, Update
+from tabular_rl.agents.saving import SavedAgent, arrays_of, can_store, labels_of, parts_of, restored
+from tabular_rl.agents.user_code import holds_only_built_ins, is_built_in, is_marked, private_copy
+from tabular_rl.archive import PathLike
+from tabular_rl.checks import Array, whole_number
 from tabular_rl.envs.conversion import can_bypass
 from tabular_rl.envs.step import Steps
 from tabular_rl.grading.tracker import Tracker
 from tabular_rl.jit import inline
-from tabular_rl.model import Objective
 
 compiled = inline()
-"""Marks an agent's `act` or `update` as fit for the compiled loop. It must not create arrays."""
+"""Marks an agent's `act` or `update`, or a function that they call, as fit for the compiled loop.
 
-FORMAT = ("agent", 1)
-_LARGEST_CHUNK = 2**14
+It must not create arrays.
+"""
 
-
-def _arrays(memory: Any, prefix: str = "memory") -> Iterator[tuple[str, Array]]:
-    for name, field in memory._asdict().items():
-        if isinstance(field, np.ndarray):
-            yield f"{prefix}.{name}", field
-        elif hasattr(field, "_asdict"):
-            yield from _arrays(field, f"{prefix}.{name}")
-
-
-def _restored(memory: Any, saved: dict[str, Array], prefix: str = "memory") -> Any:
-    fields = {}
-    for name, field in memory._asdict().items():
-        if isinstance(field, np.ndarray):
-            array = saved.get(f"{prefix}.{name}")
-            grows = name in getattr(memory, "growing", lambda: ())()
-            if array is None or array.dtype != field.dtype or array.shape[grows:] != field.shape[grows:]:
-                raise ValueError(f"its table {name!r} is missing or does not fit this environment")
-            fields[name] = np.ascontiguousarray(array)
-        elif hasattr(field, "_asdict"):
-            fields[name] = _restored(field, saved, f"{prefix}.{name}")
-    return memory._replace(**fields)
+_FIRST_CHUNK, _LARGEST_CHUNK = 64, 2**14
+# Ctrl-C waits for the compiled loop to return, so a chunk should take no longer than this.
+_CHUNK_SECONDS = 0.05
 
 
 class TabularAgent(BaseAgent):
@@ -59,13 +42,19 @@ class TabularAgent(BaseAgent):
         settings: The constructor's own arguments, which `save` stores.
     """
 
-    act: ClassVar[Callable[[Any, int, int], int]]
+    act: ClassVar[Act]
     """`act(memory, state, time)` returns an action."""
-    update: ClassVar[Callable[[Any, Transition], None]]
+    update: ClassVar[Update]
     """`update(memory, transition)` learns from one step."""
     check_bounds: ClassVar[bool] = True
-    """Whether a subclass's compiled functions raise `IndexError` for a bad index, or else corrupt memory."""
+    """Whether a subclass's compiled code raises `IndexError` for a bad index. If not, such an index corrupts memory."""
     memory: Any
+    _call: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        agent = super().__new__(cls)
+        agent._call = arguments, keywords  # So that `load` can call a subclass's own constructor in the same way.
+        return agent
 
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env, **options)
@@ -77,14 +66,20 @@ class TabularAgent(BaseAgent):
         self._runner = self._new_runner()
 
     def _new_runner(self) -> Runner:
-        act, update = type(self).act, type(self).update
-        if not is_built_in(type(self)):
-            act, update = (private_copy(function, check_bounds=self.check_bounds) for function in (act, update))
-        if self.key is None or not can_bypass(self.env) or not (is_marked(act) and is_marked(update)):
+        can_compile = is_marked(type(self).act) and is_marked(type(self).update)
+        if self.key is None or not can_compile or not can_bypass(self.env):
             masks = self.allowed if self.key is None else None
-            return SteppedRunner(act, update, self.env, self.env_seed, self.observations, masks)
+            return SteppedRunner(self.env, self.env_seed, self.observations, masks)
         strict = getattr(getattr(self.env, "unwrapped", None), "on_invalid", None) == "raise"
-        return SimulatedRunner(act, update, self.mdp, self.env_seed, strict)
+        return SimulatedRunner(self.mdp, self.env_seed, strict)
+
+    def _functions(self) -> tuple[Act, Update]:
+        """`act` and `update`; or their private copies, if the class, they or the memory are a user's."""
+        kind = type(self)
+        if all(map(is_built_in, (kind, kind.act, kind.update))) and holds_only_built_ins(self.memory):
+            return kind.act, kind.update
+        checked = self.check_bounds
+        return private_copy(kind.act, check_bounds=checked), private_copy(kind.update, check_bounds=checked)
 
     @property
     def is_compiled(self) -> bool:
@@ -101,71 +96,114 @@ class TabularAgent(BaseAgent):
 
     def run(self, steps: int) -> Iterator[Steps]:
         """Takes `steps` steps, in chunks short enough for Ctrl-C to be heard. Each chunk overwrites the last."""
-        buffer, size = Steps.empty(min(steps, _LARGEST_CHUNK)), 64
+        steps, size = whole_number("steps", steps, 0), _FIRST_CHUNK
+        buffer, functions = Steps.empty(min(steps, _LARGEST_CHUNK)), self._functions()
         while steps > 0:
             count, began = min(size, steps), time.perf_counter()
             self.reserve(count)
-            chunk = self._runner(self.memory, buffer, count)
-            size = min(4 * size, _LARGEST_CHUNK) if time.perf_counter() - began < 0.05 else max(1, size // 2)
-            steps, self.num_timesteps = steps - count, self.num_timesteps + count
+            chunk = self._runner(*functions, self.memory, buffer, count)
+            was_quick = time.perf_counter() - began < _CHUNK_SECONDS
+            size = min(4 * size, _LARGEST_CHUNK) if was_quick else max(1, size // 2)
+            steps -= count
+            self.num_timesteps += count
             yield chunk
 
     def train(self, checkpoints: Sequence[int], tracker: Tracker | None) -> None:
         for checkpoint in checkpoints:
-            for chunk in self.run(checkpoint - self.num_timesteps):
+            for chunk in self.run(max(0, checkpoint - self.num_timesteps)):
                 if tracker is not None:
                     tracker.observe(chunk)
             if tracker is not None:
                 tracker.checkpoint(checkpoint, self)
 
+    def _policy_version(self) -> object:
+        """A checksum of the memory, which also shows what was changed by hand."""
+        parts = [part for _, part in parts_of(self.memory)]
+        if not all(isinstance(part, np.ndarray) or can_store(part) for part in parts):
+            return None
+        sums = [zlib.crc32(np.ascontiguousarray(part)) if isinstance(part, np.ndarray) else part for part in parts]
+        return self.num_timesteps, zlib.crc32(self.allowed), sums
+
+    def _own_step(self, state: int) -> int:
+        # An episode that `learn` left half played is not the caller's.
+        is_own_episode = isinstance(self._runner, SteppedRunner) and self._runner.is_undisturbed()
+        return 0 if is_own_episode else super()._own_step(state)
+
     def save(self, path: PathLike) -> None:
-        """Writes the settings and tables to an `.npz` file, without pickle."""
-        settings = {
-            name: {"schedule": list(value)} if isinstance(value, Schedule) else value
-            for name, value in self.settings.items()
-        }
-        header = {"agent": self.name, "settings": settings, "steps": self.num_timesteps}
-        header["model"] = self.key and self.mdp.fingerprint
-        header["objective"] = self.key and [type(self.key.objective).__name__, vars(self.key.objective)]
-        arrays = dict(_arrays(self.memory), allowed=self.allowed)
+        """Writes the settings, labels and tables to an `.npz` file, without pickle."""
+        arrays = arrays_of(self.memory) | {"allowed": self.allowed}
         if isinstance(self._runner, SimulatedRunner):
             arrays |= {"place": self._runner.place, "stream": self._runner.stream}
-        write_archive(path, *FORMAT, header, arrays)
+        arguments = self._arguments()
+        objective = arguments.pop("objective", None)
+        SavedAgent(
+            name=self.name,
+            subclass=None if is_built_in(type(self)) else type(self).__name__,
+            settings={name: value for name, value in arguments.items() if can_store(value)},
+            left_out=[name for name, value in arguments.items() if not can_store(value)],
+            objective=objective,
+            steps=self.num_timesteps,
+            fingerprint=self.key and self.mdp.fingerprint,
+            labels=labels_of(self.named_by, self.n_states, self.n_actions),
+            arrays=arrays,
+        ).write(path)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The keywords with which the class's constructor builds this agent again."""
+        constructor = type(self).__init__
+        if is_built_in(constructor):
+            return self.settings | {"objective": self._given_objective}
+        positional, keywords = self._call
+        _, env, *names = inspect.signature(constructor).parameters
+        given = dict(zip(names, positional[1:], strict=False)) | keywords
+        given = {name: value for name, value in given.items() if name not in (env, "tensorboard_log")}
+        return given | {name: value for name, value in self.settings.items() if name in given or name in names}
 
     @classmethod
     def load(cls, path: PathLike, env: Any, **options: Any) -> Self:
-        """A saved agent, in an environment of the same size. On the same model it goes on exactly where it stopped."""
-        header, arrays = read_archive(path, *FORMAT)
-        if header.get("agent") != cls.name:
-            raise ValueError(f"{path} holds a {header.get('agent')} agent, not {cls.name}")
+        """A saved agent of this class. In the compiled loop, on the same model, it goes on exactly where it stopped.
+
+        Args:
+            path: What `save` wrote.
+            env: An environment with the same states and actions in the same order, its id, or an `MDP`.
+            **options: Settings that replace the saved ones.
+        """
+        saved = SavedAgent.read(path)
+        own_classes = [kind.__name__ for kind in cls.__mro__ if not is_built_in(kind)]
+        if saved.subclass not in (None, *own_classes):
+            raise ValueError(f"{path} holds a {saved.subclass}, not a {cls.__name__}; use {saved.subclass}.load")
+        if saved.name != cls.name:
+            raise ValueError(f"{path} holds a {saved.name} agent, not {cls.name}")
         try:
-            settings = {
-                name: Schedule(*value["schedule"]) if isinstance(value, dict) else value
-                for name, value in header["settings"].items()
-            }
-            if header["objective"]:
-                kinds = {kind.__name__: kind for kind in get_args(Objective)}
-                settings["objective"] = kinds[header["objective"][0]](**header["objective"][1])
-            agent = cls(env, **settings | options)
-            agent._restore(header, arrays)
+            if missing := [f"{name}=" for name in saved.left_out if name not in options]:
+                raise ValueError(f"a file cannot hold the value of {', '.join(missing)}, so pass it to load")
+            agent = cls(env, **cls._saved_arguments(saved, env) | options)
+            agent._restore(saved)
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"cannot load {path}: {error}") from None
         return agent
 
-    def _restore(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:
-        shared = [name for name, array in _arrays(self.memory) if array is self.allowed]
+    @classmethod
+    def _saved_arguments(cls, saved: SavedAgent, env: Any) -> dict[str, Any]:
+        return saved.settings | ({} if saved.objective is None else {"objective": saved.objective})
+
+    def _restore(self, saved: SavedAgent) -> None:
+        arrays = saved.arrays
         if arrays["allowed"].shape != self.allowed.shape:
             raise ValueError(f"it has {arrays['allowed'].shape} states and actions, not {self.allowed.shape}")
+        saved.require_labels(labels_of(self.named_by, self.n_states, self.n_actions))
         if self.key is None:
             self.allowed[:] = arrays["allowed"]
-        self.memory = _restored(self.memory, arrays | dict.fromkeys(shared, self.allowed))
-        self.num_timesteps = int(header["steps"])
+        masks = {name: part for name, part in parts_of(self.memory) if part is self.allowed}
+        self.memory = restored(self.memory, arrays | masks)
+        self.num_timesteps = saved.steps
         self.check_memory()
-        if isinstance(self._runner, SimulatedRunner) and "place" in arrays and header["model"] == self.mdp.fingerprint:
+        runner = self._runner
+        if isinstance(runner, SimulatedRunner) and "place" in arrays and saved.fingerprint == self.mdp.fingerprint:
             state, step = arrays["place"]
             if not (-1 <= state < self.n_states and step >= 0):
                 raise ValueError(f"it stopped in state {state} at step {step}")
-            self._runner.place[:], self._runner.stream[:] = arrays["place"], arrays["stream"]
+            runner.place[:], runner.stream[:] = arrays["place"], arrays["stream"]
 
 
 def check_indices(name: str, indices: Array, stop: int, first: int = 0) -> None:

@@ -2,7 +2,15 @@
 
 import math
 
-from tabular_rl.agents.model_based import Memory, Model, ModelBasedAgent, empirical_model, expected_value, planner
+from tabular_rl.agents.model_based import (
+    Memory,
+    Model,
+    ModelBasedAgent,
+    empirical_model,
+    expected_value,
+    highest_reward,
+    planner,
+)
 from tabular_rl.agents.tabular import compiled
 from tabular_rl.checks import Array
 
@@ -14,7 +22,7 @@ def believe(memory: Memory) -> Model:
 
 @compiled
 def back_up(memory: Memory, model: Model, row: int, later: Array, top: float) -> float:
-    visits, ceiling = memory.visits[row], memory.highest_reward + memory.discount * top
+    visits, ceiling = memory.visits[row], highest_reward(memory) + memory.discount * top
     if visits == 0:
         return ceiling
     mean, variance = expected_value(model, row, later), memory.reward_scatter[row] / visits

@@ -1,4 +1,4 @@
-"""UCRL2 (Jaksch, Ortner and Auer 2010), planning over a finite horizon as in Osband, Russo and Van Roy (2013)."""
+"""UCRL2 (Jaksch, Ortner and Auer 2010), planning for a horizon or a discount as in Osband, Russo and Van Roy (2013)."""
 
 import math
 
@@ -11,6 +11,8 @@ from tabular_rl.agents.model_based import (
     ModelBasedAgent,
     empirical_model,
     expected_value,
+    highest_reward,
+    lowest_reward,
     planner,
 )
 from tabular_rl.agents.tabular import compiled
@@ -24,10 +26,10 @@ def believe(memory: Memory) -> Model:
     """Rewards at the top of their confidence intervals, and the radius of each row's confidence set."""
     model, (n_states, n_actions) = empirical_model(memory, 0), memory.allowed.shape
     log_term = math.log(2 * n_actions * max(1, memory.counters[CLOCK]) / _FAILURE_PROBABILITY)
-    reward_radius = (memory.highest_reward - memory.lowest_reward) * math.sqrt(3.5 * (log_term + math.log(n_states)))
+    reward_radius = (highest_reward(memory) - lowest_reward(memory)) * math.sqrt(3.5 * (log_term + math.log(n_states)))
     for row in range(len(memory.visits)):
         shrink = memory.scale / math.sqrt(max(1, memory.visits[row]))
-        model.reward[row] = min(memory.highest_reward, model.reward[row] + reward_radius * shrink)
+        model.reward[row] = min(highest_reward(memory), model.reward[row] + reward_radius * shrink)
         model.width[row] = math.sqrt(14 * n_states * log_term) * shrink
     return model
 
@@ -37,7 +39,7 @@ def back_up(memory: Memory, model: Model, row: int, later: Array, top: float) ->
     """Moves half the radius in probability from the worst successors to the best state."""
     movable = model.width[row] / 2
     if memory.visits[row] == 0 or movable >= 1:
-        return (model.reward[row] if memory.visits[row] else memory.highest_reward) + memory.discount * top
+        return (model.reward[row] if memory.visits[row] else highest_reward(memory)) + memory.discount * top
     value, floor = expected_value(model, row, later), -np.inf
     while movable > 0:
         worst, mass = np.inf, 0.0

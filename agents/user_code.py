@@ -14,13 +14,22 @@ import numba
 import numpy as np
 from numba.extending import is_jitted, register_jitable
 
+from tabular_rl.jit import IS_INTERPRETED
+
 Function = Callable[..., Any]
 _copies: dict[Hashable, Function] = {}
 
 
-def is_built_in(kind: type) -> bool:
-    """Whether this package defines a class."""
-    return kind.__module__.startswith("tabular_rl.")
+def is_built_in(definition: type | Function) -> bool:
+    """Whether this package defines a class or a function."""
+    return definition.__module__.startswith("tabular_rl.")
+
+
+def holds_only_built_ins(memory: object) -> bool:
+    """Whether a tuple, and every tuple in it, is of a class that this package defines."""
+    if not isinstance(memory, tuple):
+        return True
+    return is_built_in(type(memory)) and all(map(holds_only_built_ins, memory))
 
 
 def is_marked(function: object) -> bool:
@@ -38,7 +47,7 @@ def private_copy(function: Function, *, check_bounds: bool) -> Function:
 
     The same copy is returned, and so compiled only once, for as long as nothing that it reads has changed.
     """
-    if not is_marked(function):
+    if IS_INTERPRETED or not is_marked(function):
         return function
     key = (check_bounds, _contents(function, (), set()))
     if key not in _copies:

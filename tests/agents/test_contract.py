@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 from tabular_rl import Policy, collect, grade
 from tabular_rl.agents import AGENTS, Agent, TabularAgent, linear, load_agent, make_agent
 from tabular_rl.agents.registry import agent_class
-from tabular_rl.agents.tabular import _arrays
+from tabular_rl.agents.saving import arrays_of
 
 TABULAR = [name for name in AGENTS if issubclass(agent_class(name), TabularAgent)]
 every_agent, every_tabular_agent = pytest.mark.parametrize("name", AGENTS), pytest.mark.parametrize("name", TABULAR)
@@ -21,7 +21,7 @@ def masked():
 
 
 def same_tables(one, other):
-    return all(np.array_equal(a, b) for (_, a), (_, b) in zip(_arrays(one.memory), _arrays(other.memory), strict=True))
+    return all(map(np.array_equal, arrays_of(one.memory).values(), arrays_of(other.memory).values()))
 
 
 @every_agent
@@ -81,7 +81,11 @@ def test_it_honours_masks_and_resumes_exactly_from_a_file(name):
 
 @pytest.mark.parametrize("name", [name for name in TABULAR if name != "policy-iteration"] + ["ppo"])
 def test_it_learns_on_an_environment_without_a_model(name):
-    env = gym.wrappers.TransformReward(masked(), lambda reward: 2 * reward)
-    agent = make_agent(name, env, seed=0).learn(600)
+    # The wrapper turns the rewards round, so the way that is best in the hidden model is the worst.
+    options = {"text": ["G.S.H"], "rewards": {"G": 1, "H": -1}, "discount": 0.9, "time_limit": 8}
+    env = gym.wrappers.TransformReward(gym.make("tabular_rl/GridWorld-v0", **options), lambda reward: -2 * reward)
+    settings = {"ucrl2": {"scale": 0.05}, "ppo": {"n_steps": 128, "batch_size": 128}}.get(name, {})
+    agent = make_agent(name, env, seed=0, **settings).learn(2000)
     assert agent.key is None
-    assert collect(env, agent, steps=300, seed=0).reward.max() == 2
+    returns = collect(env, agent, episodes=30, seed=0).returns
+    assert (returns == 2).all() == (name != "random")

@@ -1,0 +1,99 @@
+"""Plays the agents that have no policy table, because what they do depends on the history."""
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tabular_rl.agents.belief import BeliefAgent
+from tabular_rl.agents.loop import Transition
+from tabular_rl.checks import Array
+from tabular_rl.envs.observations import Observations
+from tabular_rl.grading.networks import is_sb3_model
+from tabular_rl.model import MDP
+from tabular_rl.model.labels import listed, places
+
+_MISSING = -1
+
+
+def has_table(agent: Any) -> bool:
+    """Whether it is, or has, a policy that can be read for all states at once."""
+    if is_sb3_model(agent):
+        return not hasattr(agent.policy, "lstm_actor")
+    return hasattr(agent, "policy") or not hasattr(agent, "predict")
+
+
+class PredictPlayer:
+    """Asks an agent's `predict` for each action, with those of Stable-Baselines3's keywords that it takes."""
+
+    def __init__(self, agent: Any, observations: Observations, allowed: Array, *, deterministic: bool) -> None:
+        self._agent, self._observations, self._allowed = agent, observations, allowed
+        self._deterministic = deterministic
+        self._hidden: Any = None
+        self._normaliser = agent.get_vec_normalize_env() if is_sb3_model(agent) else None
+        parameters = inspect.signature(agent.predict).parameters
+        self._keywords = set(parameters)
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            self._keywords |= {"state", "episode_start", "deterministic"}
+
+    def act(self, state: int, time: int) -> int:
+        observation = self._observations.of(state)
+        if self._normaliser is not None:
+            observation = self._normaliser.normalize_obs(observation)
+        offered = {
+            "state": None if time == 0 else self._hidden,
+            "episode_start": np.array([time == 0]),
+            "deterministic": self._deterministic,
+            "action_masks": self._allowed[state].copy(),
+        }
+        taken = {name: value for name, value in offered.items() if name in self._keywords}
+        action, self._hidden = self._agent.predict(observation, **taken)
+        return int(np.asarray(action).item())
+
+    def observe(self, step: Transition) -> None:
+        """`predict` takes no rewards."""
+
+
+class BeliefPlayer:
+    """Shows a `BeliefAgent` every step, in the numbering of its own models, which are matched to `mdp` by name."""
+
+    def __init__(self, agent: BeliefAgent, mdp: MDP) -> None:
+        own = agent.mdps[0]
+        states = places("state", own.state_labels, mdp.state_labels)
+        actions = places("action", mdp.action_labels, own.action_labels)
+        self._agent = agent
+        self._own_states = np.arange(mdp.n_states) if states is None else states
+        self._actions = np.arange(own.n_actions) if actions is None else actions
+        self._own_actions = {action: place for place, action in enumerate(self._actions.tolist())}
+
+        unknown = [mdp.state_labels[state] for state in np.flatnonzero((self._own_states == _MISSING) & ~mdp.terminal)]
+        if unknown:
+            raise ValueError(f"the agent's models lack the states {listed(unknown)}; give both the same state_labels")
+        foreign = [own.action_labels[action] for action in np.flatnonzero(self._actions == _MISSING)]
+        if foreign:
+            raise ValueError(f"the environment lacks the actions {listed(foreign)}; give both the same action_labels")
+
+    def act(self, state: int, time: int) -> int:
+        if time == 0:
+            self._agent.reset()
+        return int(self._actions[self._agent.act(self._own_states[state])])
+
+    def observe(self, step: Transition) -> None:
+        state, next_state = self._own_states[[step.state, step.next_state]]
+        if next_state != _MISSING and step.action in self._own_actions:
+            self._agent.observe(state, self._own_actions[step.action], step.reward, next_state, step.terminated)
+
+
+@contextlib.contextmanager
+def seeded(agent: Any, seed: int) -> Iterator[None]:
+    """A network samples from torch's global generator. This seeds that for a while, and then puts it back."""
+    if not is_sb3_model(agent):
+        yield
+        return
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
