@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gallery
+.PHONY: demo test test-oldest lint gallery
 
 demo: .venv/ready
 	$(BIN)/tabular-rl bench examples/demo.toml --out runs/demo
@@ -9,6 +9,10 @@ demo: .venv/ready
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Old releases make deprecated calls to their own, newer dependencies.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4 -W ignore::DeprecationWarning
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -23,4 +27,11 @@ gallery: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[sb3,cluster,dev]"
+	touch $@
+
+# Every dependency at the lowest version that pyproject.toml admits.
+.venv-oldest/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-oldest
+	sed -n 's/^    "\([a-z0-9-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
+	.venv-oldest/bin/python -m pip install --quiet torch==2.13.0 -c .venv-oldest/floors.txt --editable ".[sb3,cluster,dev]"
 	touch $@

@@ -1,7 +1,12 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from tabular_rl import MDP
+
+if "Taxi-v4" not in gym.registry:  # Gymnasium 1.2 has the same table under the name Taxi-v3.
+    taxi = gym.spec("Taxi-v3")
+    gym.register("Taxi-v4", taxi.entry_point, max_episode_steps=taxi.max_episode_steps)
 
 
 @pytest.fixture

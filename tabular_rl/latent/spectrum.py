@@ -5,6 +5,7 @@ all that came before, whatever policy chose the actions. So the covariance betwe
 hidden bit. Its leading eigenvector starts the fit, and checking that direction on held-out episodes is a test.
 """
 
+import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from tabular_rl.jit import kernel
 
 _LONGEST_PIECE = 200
 _MOST_STEPS = 300_000
+# From SciPy 1.17, ARPACK's restarts need a seed to repeat. Earlier releases do not take one.
+_SEEDED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
 _RARE = 10.0
 _FOLDS = 6
 
@@ -78,9 +81,8 @@ class Surprises:
             (len(scale),) * 2, lambda vector: scale * self._covariance(scale * vector.ravel()), dtype=float
         )
         try:
-            return np.asarray(
-                scale * eigsh(operator, 1, which="LA", v0=start, tol=0.01, ncv=min(12, len(scale)), rng=0)[1][:, 0]
-            )
+            _, vectors = eigsh(operator, 1, which="LA", v0=start, tol=0.01, ncv=min(12, len(scale)), **_SEEDED)
+            return np.asarray(scale * vectors[:, 0])
         except ArpackError:  # No two steps have anything in common.
             return np.zeros(len(scale))
 

@@ -147,7 +147,7 @@ class Policy:
         acting = ~mdp.terminal
         taken = np.unique(table[..., acting] if self.is_deterministic else np.nonzero(table[..., acting, :])[-1])
         if len(foreign := taken[numbers[taken] < 0]):
-            names = listed([(self.action_labels or range(self.n_actions))[action] for action in foreign])
+            names = listed([(self.action_labels or range(self.n_actions))[action] for action in foreign.tolist()])
             raise ValueError(f"the policy takes the actions {names}, which the model does not have; {remedy}")
         if self.is_deterministic:
             return Policy.from_actions(np.maximum(numbers, 0)[table], mdp.n_actions).named_as(mdp)

@@ -140,7 +140,8 @@ class Solution(Evaluation):
         gaps[gaps <= noise] = 0.0
         if self.policy.horizon != 0:
             gaps[np.arange(len(gaps)), self.policy.at(step).actions] = 0.0
-        return np.where(self.mdp.action_mask, gaps, np.inf)
+        gaps[~self.mdp.action_mask] = np.inf
+        return np.asarray(gaps)
 
     @cached_property
     def _sizes(self) -> Evaluation:
