@@ -48,16 +48,17 @@ def _back_up(
     largest = 0.0
     for state in range(np.uint64(first), np.uint64(stop)):
         first_row = np.uint32(problem.first_row[state])
-        kept_row = np.uint32(first_row + later_actions[state])
-        best = kept = -np.inf
+        best = -np.inf
         choice: Any = first_row
         for row in range(first_row, np.uint32(problem.first_row[state + np.uint64(1)])):
             value = action_value(problem, row, later, discount)
-            kept = value if row == kept_row else kept
             best, choice = max(best, value), row if value > best else choice
-        is_tied = best - kept <= _TIE * (abs(best) + abs(problem.reward[choice]))
-        values[state] = kept if is_tied else best
-        actions[state] = (kept_row if is_tied else choice) - first_row
+        kept_row = np.uint32(first_row + later_actions[state])
+        if choice != kept_row:
+            kept = action_value(problem, kept_row, later, discount)
+            if best - kept <= _TIE * (abs(best) + abs(problem.reward[choice])):
+                best, choice = kept, kept_row
+        values[state], actions[state] = best, choice - first_row
         largest = max(largest, abs(best))
     return largest
 
