@@ -54,8 +54,9 @@ def best_action(q: Array, allowed: Array, state: int, stream: Array) -> int:
 
 
 @compiled
-def exploration(tables: Tables, state: int) -> float:
-    return value_at(tables.epsilon, tables.clock[0], tables.state_visits[state])  # type: ignore[no-any-return]
+def exploration(tables: Tables, state: Any) -> Any:
+    """The current epsilon in a state or, outside compiled code, in each of several."""
+    return value_at(tables.epsilon, tables.clock[0], tables.state_visits[state])
 
 
 @compiled
@@ -137,18 +138,19 @@ class ActionValueAgent(TabularAgent):
         return np.where(self.allowed, self.tables.q, -np.inf)
 
     def read_policy(self, *, behaviour: bool) -> Policy:
-        return Policy(self._exploring(self.q_values, slice(None))) if behaviour else Policy.greedy(self.q_values)
-
-    def _exploring(self, q: Array, states: Array | slice) -> Array:
-        """The epsilon-greedy probabilities in `states`, whose action values are `q`."""
-        tables, allowed = self.tables, self.allowed[states]
-        epsilon = np.expand_dims(value_at(tables.epsilon, tables.clock[0], tables.state_visits[states]), -1)
-        best = q == q.max(axis=-1, keepdims=True)
-        greedy, anything = (mask / mask.sum(axis=-1, keepdims=True) for mask in (best, allowed))
-        return np.asarray((1 - epsilon) * greedy + epsilon * anything)
+        q = self.q_values
+        if not behaviour:
+            return Policy.greedy(q)
+        epsilon = np.reshape(exploration(self.tables, slice(None)), (-1, 1))
+        best = q == q.max(axis=1, keepdims=True)
+        greedy, anything = (mask / mask.sum(axis=1, keepdims=True) for mask in (best, self.allowed))
+        return Policy((1 - epsilon) * greedy + epsilon * anything)
 
     def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
-        if not self._reads_policy_as(ActionValueAgent, "q_values"):
-            return None
-        q = np.where(self.allowed[states], self.tables.q[states], -np.inf)
-        return self._draw(self._exploring(q, states)) if behaviour else np.asarray(q.argmax(axis=-1))
+        rows = states[()]  # NumPy indexes much faster with a number than with an array of no dimensions.
+        allowed = self.allowed[rows]
+        q = np.where(allowed, self.tables.q[rows], -np.inf)
+        if not behaviour:
+            return np.asarray(q.argmax(axis=-1))
+        explores = self._prediction_rng.random(states.shape) < exploration(self.tables, rows)
+        return self._draw(np.where(explores[..., None], allowed, q == q.max(axis=-1, keepdims=True)))

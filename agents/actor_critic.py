@@ -106,7 +106,5 @@ class ActorCritic(TabularAgent):
         return Policy(weights / weights.sum(axis=1, keepdims=True)) if behaviour else Policy.greedy(weights)
 
     def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
-        if not self._reads_policy_as(ActorCritic):
-            return None
         weights = self.memory.weights[states] * self.allowed[states]
         return self._draw(weights) if behaviour else np.asarray(weights.argmax(axis=-1))

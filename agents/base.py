@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from tabular_rl.agents.env_state import Clock, keeps_numbering, models_behind
+from tabular_rl.agents.user_code import is_built_in
 from tabular_rl.archive import PathLike
 from tabular_rl.checks import Array, one_of, whole_number
 from tabular_rl.envs.conversion import NoModelError, as_env, from_gymnasium, observations_of, time_limit_of
@@ -19,6 +20,7 @@ from tabular_rl.model import MDP, Discounted, FiniteHorizon, Objective, Policy, 
 from tabular_rl.monitor import EventWriter
 
 _OTHER_NAMES = {"gamma": "discount", "discount": "gamma", "alpha": "step_size", "learning_rate": "step_size"}
+_POLICY_READERS = ("policy", "behaviour_policy", "read_policy", "q_values")
 
 
 @runtime_checkable
@@ -213,7 +215,7 @@ class BaseAgent(abc.ABC):
             The action as a NumPy integer, or an array of them, and the state to pass to the next call.
         """
         states, later = self.observations.states(observation), None
-        actions = self._actions_from_tables(states, behaviour=not deterministic)
+        actions = self._actions_from_tables(states, behaviour=not deterministic) if self._has_built_in_policy else None
         if actions is None:
             policy = self._current_policy(behaviour=not deterministic)
             steps: Any = 0
@@ -229,10 +231,11 @@ class BaseAgent(abc.ABC):
         """The actions in a few states, for an agent that can tell them without reading its whole policy."""
         return None
 
-    def _reads_policy_as(self, owner: type, *names: str) -> bool:
-        """Whether no subclass of `owner` changes how the policy is read, including through the attributes `names`."""
-        kind, names = type(self), ("policy", "behaviour_policy", "read_policy", *names)
-        return kind is owner or all(getattr(kind, name) is getattr(owner, name) for name in names)
+    @cached_property
+    def _has_built_in_policy(self) -> bool:
+        """Whether no class of a user's changes how the policy is read from the tables."""
+        users_classes = [kind for kind in type(self).__mro__ if not is_built_in(kind)]
+        return not any(name in vars(kind) for kind in users_classes for name in _POLICY_READERS)
 
     def _policy_version(self) -> object:
         """Anything that changes whenever the policies do. With `None`, `predict` reads the policy at every call."""
@@ -261,9 +264,8 @@ class BaseAgent(abc.ABC):
 
     def _draw(self, weights: Array) -> Array:
         """An action for each row of (..., A) weights, with a probability in proportion to its weight."""
-        rows = weights.reshape(-1, self.n_actions)
-        policy = Policy(rows / rows.sum(axis=1, keepdims=True))
-        return policy.sample(np.arange(len(rows)).reshape(weights.shape[:-1]), 0, self._prediction_rng)
+        # Of exponential clocks with these rates, each rings first with just that probability.
+        return np.asarray((weights / self._prediction_rng.standard_exponential(weights.shape)).argmax(axis=-1))
 
     def _within(self, masks: Array, actions: Array) -> Array:
         is_allowed = np.take_along_axis(masks, actions[..., None], axis=-1)[..., 0]

@@ -69,7 +69,7 @@ class FixedPolicyAgent(TabularAgent):
         return self._policy
 
     def _policy_version(self) -> object:
-        return self._policy
+        return self._policy if self._has_built_in_policy else None
 
     def check_memory(self) -> None:
         check_indices("actions", self.memory.actions, self.n_actions)
@@ -115,4 +115,4 @@ class RandomAgent(TabularAgent):
         return Policy(self.allowed / self.allowed.sum(axis=1, keepdims=True))
 
     def _actions_from_tables(self, states: Array, *, behaviour: bool) -> Array | None:
-        return self._draw(self.allowed[states]) if self._reads_policy_as(RandomAgent) else None
+        return self._draw(self.allowed[states])

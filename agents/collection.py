@@ -67,7 +67,7 @@ def collect(
     time, state, action, reward, next_state, terminated, truncated = kept
     truncated[-1:] |= ~terminated[-1:]
     episode = np.cumsum(time == 0) - 1
-    labels = {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
+    labels: dict[str, Any] = {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
     return Rollouts(episode, state, action, reward, next_state, terminated, truncated, **labels)
 
 

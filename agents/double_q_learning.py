@@ -36,7 +36,9 @@ class DoubleQLearning(ActionValueAgent):
     name = "double-q-learning"
     act, update = act_on_tables, update
     # Its estimates err low, so a good action can look bad for long, and needs more exploring.
-    default_epsilon, default_step_size = by_visits(1.0, 0.0, 1000), by_visits(1.0, 0.0, 25)
+    default_epsilon = by_visits(1.0, 0.0, 1000)
+    # Large first steps would let a little bad luck sink an action, and small later ones would keep it down.
+    default_step_size = by_visits(0.3, 0.0, 200)
 
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env, **options)

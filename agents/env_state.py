@@ -5,7 +5,7 @@ import random
 import zlib
 from collections import deque
 from collections.abc import Mapping
-from numbers import Number
+from enum import Enum
 from types import ModuleType
 from typing import Any
 
@@ -23,6 +23,7 @@ _KNOWN_STATE = ("s", "state", "_time", "_np_random", "_stream", "_draws")
 _DEPTH = 3
 # Larger containers and arrays are tables rather than the state of an episode, and would be slow to compare.
 _MOST_ITEMS, _MOST_ENTRIES = 64, 2**16
+_SCALARS = (int, float, str, np.generic, Enum)
 
 
 def models_behind(env: Any) -> tuple[MDP, ...]:
@@ -83,7 +84,7 @@ class Snapshots:
 
 def _summary(value: Any, depth: int) -> object:
     """Plain data that changes when `value` does, looking `depth` levels into containers and objects."""
-    if isinstance(value, Number | str | np.generic):
+    if value is None or isinstance(value, _SCALARS):
         return value
     if isinstance(value, np.ndarray):
         return zlib.crc32(value.tobytes()) if value.size <= _MOST_ENTRIES else None

@@ -342,6 +342,8 @@ class ModelBasedAgent(TabularAgent):
         return policy if memory.is_episodic else policy.at(0)
 
     def _policy_version(self) -> object:
+        if not self._has_built_in_policy:
+            return super()._policy_version()
         # The counts and the plan change only with the clock, and a checksum of them would cost far more than a step.
         return id(self.memory), int(self.memory.counters[CLOCK])
 

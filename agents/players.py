@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,10 +69,10 @@ class BeliefPlayer:
         self._actions = np.arange(own.n_actions) if actions is None else actions
         self._own_actions = {action: place for place, action in enumerate(self._actions.tolist())}
 
-        unknown = [mdp.state_labels[state] for state in np.flatnonzero((self._own_states == _MISSING) & ~mdp.terminal)]
+        unknown = list(itertools.compress(mdp.state_labels, (self._own_states == _MISSING) & ~mdp.terminal))
         if unknown:
             raise ValueError(f"the agent's models lack the states {listed(unknown)}; give both the same state_labels")
-        foreign = [own.action_labels[action] for action in np.flatnonzero(self._actions == _MISSING)]
+        foreign = list(itertools.compress(own.action_labels, self._actions == _MISSING))
         if foreign:
             raise ValueError(f"the environment lacks the actions {listed(foreign)}; give both the same action_labels")
 

@@ -176,7 +176,7 @@ def arrays_of(memory: Any) -> dict[str, Array]:
 def restored(memory: Any, arrays: Mapping[str, Array], prefix: str = "memory", *, grows: bool = False) -> Any:
     """A new agent's memory with the saved arrays. Those that its method `growing` names may have any length."""
     if isinstance(memory, tuple):
-        growing = getattr(memory, "growing", tuple)()
+        growing = memory.growing() if hasattr(memory, "growing") else ()
         fields = [restored(field, arrays, f"{prefix}.{name}", grows=name in growing) for name, field in _fields(memory)]
         return getattr(type(memory), "_make", tuple)(fields)
     if not isinstance(memory, np.ndarray):

@@ -76,7 +76,8 @@ class TabularAgent(BaseAgent):
     def _functions(self) -> tuple[Act, Update]:
         """`act` and `update`; or their private copies, if the class, they or the memory are a user's."""
         kind = type(self)
-        if all(map(is_built_in, (kind, kind.act, kind.update))) and holds_only_built_ins(self.memory):
+        has_built_in_code = is_built_in(kind) and is_built_in(kind.act) and is_built_in(kind.update)
+        if has_built_in_code and holds_only_built_ins(self.memory):
             return kind.act, kind.update
         checked = self.check_bounds
         return private_copy(kind.act, check_bounds=checked), private_copy(kind.update, check_bounds=checked)
@@ -121,8 +122,8 @@ class TabularAgent(BaseAgent):
         parts = [part for _, part in parts_of(self.memory)]
         if not all(isinstance(part, np.ndarray) or can_store(part) for part in parts):
             return None
-        sums = [zlib.crc32(np.ascontiguousarray(part)) if isinstance(part, np.ndarray) else part for part in parts]
-        return self.num_timesteps, zlib.crc32(self.allowed), sums
+        sums = [zlib.crc32(part.tobytes()) if isinstance(part, np.ndarray) else part for part in parts]
+        return self.num_timesteps, zlib.crc32(self.allowed.tobytes()), sums
 
     def _own_step(self, state: int) -> int:
         # An episode that `learn` left half played is not the caller's.
@@ -143,7 +144,7 @@ class TabularAgent(BaseAgent):
             left_out=[name for name, value in arguments.items() if not can_store(value)],
             objective=objective,
             steps=self.num_timesteps,
-            fingerprint=self.key and self.mdp.fingerprint,
+            fingerprint=None if self.key is None else self.mdp.fingerprint,
             labels=labels_of(self.named_by, self.n_states, self.n_actions),
             arrays=arrays,
         ).write(path)
@@ -156,7 +157,7 @@ class TabularAgent(BaseAgent):
         positional, keywords = self._call
         _, env, *names = inspect.signature(constructor).parameters
         given = dict(zip(names, positional[1:], strict=False)) | keywords
-        given = {name: value for name, value in given.items() if name not in (env, "tensorboard_log")}
+        given = {name: value for name, value in given.items() if name not in (env, "env", "tensorboard_log")}
         return given | {name: value for name, value in self.settings.items() if name in given or name in names}
 
     @classmethod

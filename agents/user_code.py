@@ -5,6 +5,8 @@ agent runs on copies of its functions and of all the compiled functions that tho
 while the built-in agents do not, and they stay out of numba's disk cache, which would import the user's classes.
 """
 
+import dis
+import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -55,12 +57,20 @@ def private_copy(function: Function, *, check_bounds: bool) -> Function:
     return _copies[key]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that a function, or one nested in it, reads."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+@functools.cache
+def _global_names(code: CodeType) -> tuple[str, ...]:
+    """The globals that a function, or one nested in it, reads."""
+    own = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    return *own, *(name for nested in _nested(code) for name in _global_names(nested))
+
+
+def _attribute_names(code: CodeType) -> tuple[str, ...]:
+    """Every name that a function, or one nested in it, might look up in a module."""
+    return *code.co_names, *(name for nested in _nested(code) for name in _attribute_names(nested))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
 def _source(value: Any) -> FunctionType | None:
@@ -70,7 +80,11 @@ def _source(value: Any) -> FunctionType | None:
     return value.py_func if is_jitted(value) and value._can_compile else None
 
 
-def _used(namespace: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+def _read_names(value: Any, attributes: tuple[str, ...]) -> dict[str, Any]:
+    """The globals that a compiled function reads, or those of `attributes` that a module has."""
+    source = _source(value)
+    namespace = vars(value) if source is None else source.__globals__
+    names = attributes if source is None else _global_names(source.__code__)
     return {name: namespace[name] for name in names if name in namespace}
 
 
@@ -89,11 +103,11 @@ def _contents(value: Any, names: tuple[str, ...], seen: set[Hashable]) -> Hashab
     if source is None and not _is_searched(value):
         return (type(value), value) if isinstance(value, Hashable) else id(value)
     if source is not None:
-        names = tuple(_names(source.__code__))
+        names = _attribute_names(source.__code__)
     if (value, names) in seen:
         return value  # type: ignore[no-any-return]
     seen.add((value, names))
-    parts = list(_used(vars(value) if source is None else source.__globals__, names).values())
+    parts = list(_read_names(value, names).values())
     if source is not None:
         parts += [cell.cell_contents for cell in source.__closure__ or ()]
     return value, *(_contents(part, names, seen) for part in parts)
@@ -105,7 +119,7 @@ def _copy(value: Any, names: tuple[str, ...], check_bounds: bool, made: dict[Has
     if source is None and not _is_searched(value):
         return value
     if source is not None:
-        names = tuple(_names(source.__code__))
+        names = _attribute_names(source.__code__)
     if (value, names) in made:
         return made[value, names]
 
@@ -125,7 +139,7 @@ def _copy(value: Any, names: tuple[str, ...], check_bounds: bool, made: dict[Has
             register_jitable(boundscheck=check_bounds, **value.inline_options)(copy)
     made[value, names] = copy
 
-    for name, part in _used(namespace, names).items():
+    for name, part in _read_names(value, names).items():
         namespace[name] = _copy(part, names, check_bounds, made)
     for cell in cells:
         cell.cell_contents = _copy(cell.cell_contents, names, check_bounds, made)

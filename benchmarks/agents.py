@@ -1,6 +1,6 @@
-"""How fast agents learn: tabular ones beside a plain Python loop, our PPO preset beside SB3's defaults, and workers.
+"""How well and how fast agents learn: default scores, speed beside plain Python and SB3's defaults, and workers.
 
-python benchmarks/agents.py [tabular] [ppo] [workers]
+python benchmarks/agents.py [scores] [tabular] [ppo] [workers]
 """
 
 import random
@@ -12,12 +12,37 @@ import gymnasium as gym
 import numpy as np
 from timing import best_seconds
 
-from tabular_rl import benchmark, grade, jit
+from tabular_rl import MDP, benchmark, grade, jit
 from tabular_rl.agents import make_agent
-from tabular_rl.envs import from_gymnasium
+from tabular_rl.envs import catalogue, from_gymnasium
 from tabular_rl.grading import AnswerKey
 
 PATIENCE = 40
+LEARNERS = ("q-learning", "double-q-learning", "dyna-q", "sarsa", "expected-sarsa", "sarsa-lambda")
+GRIDS = ("GridWorld", "Grid4x3", "Grid4x4", "Grid5x5", "WindyGrid", "Cliff", "DynaMaze", "FourRooms")
+
+
+def walk_or_quit(length):
+    """Walking to the end pays 100, and quitting at the start pays 1."""
+    walk = [(cell, 0, cell + 1, 1, 100 * (cell + 1 == length)) for cell in range(length)]
+    columns = zip(*walk, (0, 1, length, 1, 1), strict=True)
+    return MDP.from_outcomes(*columns, n_states=length + 1, terminal=[length], initial=0)
+
+
+def scores():
+    names = ["FrozenLake-v1", "Taxi-v4", "CliffWalking-v1", *(f"tabular_rl/{grid}-v0" for grid in GRIDS)]
+    models = {name: from_gymnasium(name) for name in [*names, "FrozenLake8x8-v1"]}
+    field = catalogue.gridworld(["S" + "." * 19, *["." * 20] * 18, "." * 19 + "G"], slip=0.2, step_reward=-1)
+    models["20x20 slippery grid, no limit"] = field.replace(discount=1, time_limit=None)
+    models["Walk 500 steps for 100, or quit for 1"] = walk_or_quit(500)
+    models["RiverSwim, no limit"] = catalogue.river_swim().replace(time_limit=None)
+    print("| Model |", " | ".join(LEARNERS), "|  (scores after a million steps, medians of 3 seeds)")
+    for name, mdp in models.items():
+        key, medians = AnswerKey(mdp), []
+        for learner in LEARNERS:
+            agents = [make_agent(learner, mdp, seed=seed).learn(10**6) for seed in range(3)]
+            medians.append(statistics.median(grade(key, agent).score for agent in agents))
+        print(f"| {name} |", " | ".join(f"{median:.3f}" for median in medians), "|", flush=True)
 
 
 def plain_q_learning(steps):
@@ -99,5 +124,5 @@ def workers():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("tabular", "ppo", "workers"):
-        {"tabular": tabular, "ppo": ppo, "workers": workers}[part]()
+    for part in sys.argv[1:] or ("scores", "tabular", "ppo", "workers"):
+        {"scores": scores, "tabular": tabular, "ppo": ppo, "workers": workers}[part]()
