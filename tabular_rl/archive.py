@@ -6,7 +6,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,6 +37,21 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             draft.unlink()
 
 
+def label_to_json(label: Hashable) -> Any:
+    """A label as JSON's types, from which `label_from_json` gets an equal one back."""
+    if isinstance(label, tuple):
+        return [label_to_json(part) for part in label]
+    plain = label.item() if isinstance(label, np.generic) else label
+    if plain is not None and not isinstance(plain, str | int | float):
+        raise ValueError(f"cannot save the label {label!r}: use strings, numbers or tuples of them")
+    return plain
+
+
+def label_from_json(plain: Any) -> Any:
+    """The label that `label_to_json` was given."""
+    return tuple(map(label_from_json, plain)) if isinstance(plain, list) else plain
+
+
 def write_archive(
     path: PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
@@ -47,15 +62,21 @@ def write_archive(
         np.savez(file, allow_pickle=False, **entries)
 
 
-def read_arrays(path: PathLike, max_bytes: int = MAX_BYTES) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header (empty for a plain `.npz`) and arrays of a file, without pickle and within `max_bytes` unpacked."""
+def read_arrays(
+    path: PathLike, max_bytes: int = MAX_BYTES, choose: Callable[[list[str]], list[str]] = list
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and arrays of a file, without pickle and within `max_bytes` unpacked.
+
+    A plain `.npz` has an empty header. Of its arrays, only those that `choose` picks from their names are read.
+    """
     try:
         with zipfile.ZipFile(path) as members:
-            size = sum(member.file_size for member in members.infolist())
-            if size > max_bytes:
-                raise ValueError(f"it unpacks to {size:,} bytes, over the limit max_bytes={max_bytes:,}")
+            sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members.infolist()}
+        names = list(sizes) if _HEADER in sizes else choose(list(sizes))
+        if (size := sum(sizes[name] for name in names)) > max_bytes:
+            raise ValueError(f"it unpacks to {size:,} bytes, over the limit max_bytes={max_bytes:,}")
         with np.load(path, allow_pickle=False) as file:
-            arrays = {name: np.asarray(file[name]) for name in file.files}
+            arrays = {name: np.asarray(file[name]) for name in names}
         header = dict(json.loads(arrays.pop(_HEADER).tobytes())) if _HEADER in arrays else {}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is cut off, damaged or not an .npz file ({error})") from None

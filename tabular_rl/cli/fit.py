@@ -16,6 +16,7 @@ from tabular_rl.cli.options import given, table_options
 @click.option("--plot", default="fit.png", show_default=True, metavar="FILE", help="Where to draw what was found.")
 @click.option("--out", metavar="DIR", help="Also write the probabilities and the two MDPs here.")
 @click.option("--discount", type=float, default=1.0, show_default=True, help="That of the two MDPs.")
+@click.option("--terminal", multiple=True, metavar="STATE", help="A terminal state that the log does not flag.")
 @table_options
 def fit(rollouts_file: str, model: str, seed: int, plot: str, out: str | None, discount: float, **options: Any) -> None:
     """Look for a hidden bit in logged steps: a .csv of episode, state, action, reward, next_state, or an .npz."""
@@ -23,7 +24,9 @@ def fit(rollouts_file: str, model: str, seed: int, plot: str, out: str | None, d
     from tabular_rl.model import Rollouts
 
     if not isinstance(rollouts := io.load(rollouts_file, **given(options)), Rollouts):
-        raise ValueError(f"{rollouts_file} holds {rollouts}, not rollouts, which have an episode column")
+        raise ValueError(
+            f"{rollouts_file} holds {rollouts}, not rollouts, which have an episode column or no probability"
+        )
     fitted = (latent.HiddenContext if model == "context" else latent.HiddenRegime)(seed=seed).fit(
         rollouts, discount=discount
     )

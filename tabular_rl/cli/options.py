@@ -20,7 +20,24 @@ def objective_options(command: F) -> F:
     return click.option("--discount", type=float, help="A discount; alone, it means no horizon.")(command)
 
 
+def _parse_columns(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """`from=state,notes=` as a dict, or `state,action,...` as a list. An empty name leaves the column out."""
+    entries = [[part.strip() for part in entry.split("=")] for text in texts for entry in text.split(",")]
+    if all(len(entry) == 1 for entry in entries):
+        return [name or None for (name,) in entries] or None
+    if all(len(entry) == 2 for entry in entries):
+        return {old: new or None for old, new in entries}
+    raise click.BadParameter("give either OLD=NEW pairs or the names of all the columns, with commas between")
+
+
 def table_options(command: F) -> F:
+    command = click.option(
+        "--columns",
+        multiple=True,
+        callback=_parse_columns,
+        metavar="OLD=NEW,...",
+        help="New names for a table's columns (OLD= leaves one out), or the names of all if it has no header.",
+    )(command)
     command = click.option(
         "--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, where it is unclear."
     )(command)

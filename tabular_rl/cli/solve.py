@@ -20,8 +20,11 @@ _SHOWN_STATES = 30
 @click.option("--tol", type=float, help="The error bound to reach.")
 @click.option("--terminal", multiple=True, metavar="STATE", help="A table's terminal state; repeat for several.")
 @click.option("--initial", metavar="STATE", help="A table's start state.")
+@click.option("--rescale", is_flag=True, default=None, help="Divide each row of a file's probabilities by its sum.")
 @click.option(
-    "--layout", type=click.Choice(["action-first", "state-first"]), help="Of an .npz with as many actions as states."
+    "--layout",
+    type=click.Choice(["action-first", "state-first", "next-states"]),
+    help="Of an .npz whose transitions could be read in two ways.",
 )
 @table_options
 @click.option("--json", "as_json", is_flag=True, help="Print the whole solution as JSON.")

@@ -1,5 +1,6 @@
 """The text format of the UAI inference competitions, for networks of binary variables."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,12 +11,14 @@ from tabular_rl.factor_graph.factors import MAX_ARITY
 from tabular_rl.factor_graph.graph import FactorGraph
 
 MAX_BYTES = 2**28
+# From # to the end of a line, or a line whose first word is c, as in DIMACS files.
+_COMMENT = re.compile(r"#.*|^[ \t]*[cC](?!\S).*", re.MULTILINE)
 
 
 def _words(path: PathLike) -> list[str]:
     if (size := Path(path).stat().st_size) > MAX_BYTES:
         raise ValueError(f"it has {size:,} bytes, over the limit of {MAX_BYTES:,}")
-    return Path(path).read_text(encoding="utf-8-sig").split()
+    return _COMMENT.sub("", Path(path).read_text(encoding="utf-8-sig")).split()
 
 
 def _take(words: Iterator[str], count: int, what: str) -> list[str]:
@@ -66,6 +69,10 @@ def read_uai_evidence(path: PathLike) -> dict[int, int]:
             numbers = numbers[1:]
         if len(numbers) != 1 + 2 * numbers[0]:
             raise ValueError(f"it announces {numbers[0]} variables, but {len(numbers) - 1} numbers follow")
+        evidence: dict[int, int] = {}
+        for variable, value in zip(numbers[1::2], numbers[2::2], strict=True):
+            if evidence.setdefault(variable, value) != value:
+                raise ValueError(f"it gives variable {variable} two values")
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from None
-    return dict(zip(numbers[1::2], numbers[2::2], strict=True))
+    return evidence

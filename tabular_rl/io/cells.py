@@ -1,6 +1,7 @@
 """How labels and numbers are written in a table's cells, so that a spreadsheet leaves them as they are."""
 
 import ast
+import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
@@ -8,13 +9,26 @@ from typing import Any
 
 import numpy as np
 
-_TAKEN_FOR_MORE = re.compile(r"true$|false$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ ./-]?\d", re.I)
-_LITERAL = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?|\(.{0,200}\)|True|False|None")
+from tabular_rl.archive import label_to_json
+from tabular_rl.checks import Array
+
+_TAKEN_FOR_MORE = re.compile(
+    r"(true|false|none)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ ./-]?\d", re.IGNORECASE
+)
+# The limit on a tuple's length keeps a hostile cell from exhausting Python's parser.
+_LITERAL = re.compile(r"-?\d{1,400}(\.\d+)?(e[+-]\d+)?|\(.{0,10000}\)|True|False|None")
+# Python has no literal for infinity, but reads this as it.
+_INFINITY = "1e+999"
 _UNTYPED = object()
 
 
 def _with_apostrophe(text: str) -> str:
     return "'" + text + ("'" if text != text.rstrip() or text.endswith("'") else "")
+
+
+def without_apostrophe(cell: str) -> str:
+    """The text that `as_text` was given."""
+    return cell[1:].removesuffix("'") if cell.startswith("'") else cell
 
 
 def as_text(text: str) -> str:
@@ -24,7 +38,19 @@ def as_text(text: str) -> str:
 
 
 def loose_spelling(text: str) -> str:
+    """What is left of a name without its letter case and a final period."""
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def _spelling(label: Any) -> str:
+    """A label as Python source, without the names of NumPy's types or of subclasses."""
+    if isinstance(label, tuple):
+        return "(" + ", ".join(map(_spelling, label)) + "," * (len(label) == 1) + ")"
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, float) and math.isinf(label):
+        return "-" * (label < 0) + _INFINITY
+    kind = next((kind for kind in (bool, int, float, str) if isinstance(label, kind)), type(label))
+    return kind.__repr__(label)  # type: ignore[call-arg]
 
 
 def _literal(cell: str) -> Any:
@@ -32,34 +58,60 @@ def _literal(cell: str) -> Any:
     try:
         value = ast.literal_eval(cell) if _LITERAL.fullmatch(cell) else _UNTYPED
         hash(value)
-    except (ValueError, SyntaxError, TypeError):
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return _UNTYPED
-    return value if repr(value) == cell else _UNTYPED
+    return value if _spelling(value) == cell else _UNTYPED
 
 
-def _builtin(label: Any) -> Any:
-    return (
-        tuple(map(_builtin, label))
-        if isinstance(label, tuple)
-        else label.item()
-        if isinstance(label, np.generic)
-        else label
-    )
+def _typed_cell(label: Hashable) -> str | None:
+    """The cell that reads back as this number or tuple, if it is one."""
+    if type(label) is int:
+        return str(label)
+    if isinstance(label, str):
+        return None
+    cell = _spelling(label)
+    return cell if _literal(cell) == label else None
 
 
-def label_cells(labels: Sequence[Hashable]) -> Any:
-    """An array of cells from which `read_labels` gets the same strings, numbers and tuples back."""
-    plain = [_builtin(label) for label in labels]
-    is_typed = [
-        type(label) is int or (not isinstance(label, str) and _literal(repr(label)) == label) for label in plain
-    ]
-    texts = [str(label) for label, typed in zip(plain, is_typed, strict=True) if not typed]
-    is_delicate = len(set(map(loose_spelling, texts))) < len(texts) or not unicodedata.is_normalized(
-        "NFC", "".join(texts)
-    )
-    quote = _with_apostrophe if any(is_typed) or is_delicate or plain == ["None"] else as_text
+def _text(label: Hashable) -> str:
+    return str.__str__(label) if isinstance(label, str) else str(label)
+
+
+def label_cells(labels: Sequence[Hashable]) -> Array:
+    """Cells from which `read_labels` gets the same strings, numbers and tuples back. Other labels become text."""
+    typed = [_typed_cell(label) for label in labels]
+    texts = [_text(label) for label, cell in zip(labels, typed, strict=True) if cell is None]
+    has_near_twins = len(set(map(loose_spelling, texts))) < len(texts)
+    is_delicate = has_near_twins or not unicodedata.is_normalized("NFC", "".join(texts))
+    quote = _with_apostrophe if len(texts) < len(labels) or is_delicate else as_text
+    return np.array([cell or quote(_text(label)) for label, cell in zip(labels, typed, strict=True)], dtype=object)
+
+
+def exact_cells(labels: Sequence[Hashable]) -> Array:
+    """As `label_cells`, for a table that will be read back: a label that would come back changed is refused."""
+    cells = label_cells(labels)
+    for label, cell in zip(labels, cells, strict=True):
+        if "\0" in cell or (cell.startswith("'") and not isinstance(label, str)):
+            label_to_json(label)
+            raise ValueError(f"a table cannot hold the label {label!r:.80}; save as .npz instead")
+    return cells
+
+
+def value_cells(values: Array) -> Array:
+    """Numbers and booleans as they are, missing values as blanks, and anything else as text."""
+    import pandas as pd
+
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64) if values.dtype.kind == "f" else values
+
+    def cell(value: object) -> object:
+        if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            return value
+        text = _text(value)
+        return _with_apostrophe(text) if text.lower() in ("inf", "infinity", "nan") else as_text(text)
+
     return np.array(
-        [repr(label) if typed else quote(str(label)) for label, typed in zip(plain, is_typed, strict=True)], object
+        ["" if missing else cell(value) for value, missing in zip(values, pd.isna(values), strict=True)], object
     )
 
 
@@ -68,9 +120,9 @@ def read_labels(cells: list[str]) -> list[Hashable]:
     if all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0+)?", cell) for cell in cells):
         return [int(cell.partition(".")[0]) for cell in cells]
     is_quoted = [cell.startswith("'") for cell in cells]
-    texts = [
-        cell[1:].removesuffix("'") if quoted else unicodedata.normalize("NFC", cell)
+    texts: list[Hashable] = [
+        without_apostrophe(cell) if quoted else unicodedata.normalize("NFC", cell)
         for cell, quoted in zip(cells, is_quoted, strict=True)
     ]
-    values = [text if quoted else _literal(text) for text, quoted in zip(texts, is_quoted, strict=True)]
-    return list(texts) if any(value is _UNTYPED for value in values) else values
+    values = [text if quoted else _literal(cell) for cell, text, quoted in zip(cells, texts, is_quoted, strict=True)]
+    return texts if any(value is _UNTYPED for value in values) else values

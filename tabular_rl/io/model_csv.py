@@ -1,6 +1,6 @@
 """A model as a table with a line for each outcome."""
 
-import difflib
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,112 +8,201 @@ import numpy as np
 
 from tabular_rl.archive import PathLike
 from tabular_rl.checks import Array
-from tabular_rl.io.cells import label_cells
-from tabular_rl.io.table import Table, write_table
+from tabular_rl.io.cells import exact_cells, read_labels
+from tabular_rl.io.names import renumbering, states_named
+from tabular_rl.io.table import Table, end_mark, write_table
+from tabular_rl.io.typos import mistyped_state, nearest_name
 from tabular_rl.model import MDP
-from tabular_rl.model.labels import SUM_TOLERANCE, start_distribution
+from tabular_rl.model.estimation import EstimatedMDP
+from tabular_rl.model.frames import END_MARK, NUMBERINGS
+from tabular_rl.model.labels import SUM_TOLERANCE, Labels, NamesAsMet, start_distribution
+from tabular_rl.model.outcomes import OutcomeTable, check_memory
+from tabular_rl.model.rounding import is_noise, sum_complaint, unexplained_sums
 
 _NEEDED = ("state", "action", "next_state", "probability", "reward")
 _SETTINGS = {"discount": 1.0, "time_limit": None}
-_LARGEST_ROUNDING = 0.02
+_COUNTS = "steps_seen"
+_NO_STATE = -1
+# Other columns of numbers or flags are refused, unless their names show that they only describe the rows.
+_DESCRIPTIVE = re.compile(r"(unnamed|notes?|comments?|remarks?|description|id|index|row|line|no|nr|ref|reference|)\d*")
+# Other columns of text are ignored, unless their names show that they say something about the model.
+_MEANINGFUL = re.compile(r"(is)?(end|ends|final|goal|absorbing|start|allowed|forbidden|available|valid|mask|cost)s?")
 
 
 def write(mdp: MDP, path: PathLike) -> None:
-    table, states, actions = mdp.outcome_table(), label_cells(mdp.state_labels), label_cells(mdp.action_labels)
-    numbers = table._asdict()
-    if not np.array_equal(list(dict.fromkeys(table.action.tolist())), range(mdp.n_actions)):
-        # Lines without a next state keep the order of the actions, and those that are allowed nowhere.
-        missing = np.flatnonzero(~mdp.action_mask[0])
-        places = np.searchsorted(table.action[table.state == 0], missing)
-        fillers: tuple[Any, ...] = (0, missing, -1, 0, np.nan, False)
-        numbers = {name: np.insert(numbers[name], places, new) for name, new in zip(numbers, fillers, strict=True)}
-    columns = numbers | {"state": states[numbers["state"]], "action": actions[numbers["action"]]}
-    columns["next_state"] = np.append(states, "")[numbers["next_state"]]
-    if not np.array_equal(mdp.initial, start_distribution(None, mdp.state_labels, mdp.terminal)):
-        columns["initial"] = mdp.initial[numbers["state"]]
+    """Writes the outcomes, and in further columns whatever else differs from what `read` would assume."""
+    table = _with_every_action(mdp)
+    states, actions = exact_cells(mdp.state_labels), exact_cells(mdp.action_labels)
+    columns = table._asdict() | {"state": states[table.state], "action": actions[table.action]}
+    columns["next_state"] = np.append(states, "")[table.next_state]
+
+    terminal = ~_acts(table, mdp.n_states, has_flags=True)
+    if not np.array_equal(mdp.initial, start_distribution(None, mdp.state_labels, terminal)):
+        columns["initial"] = mdp.initial[table.state]
     columns |= {name: value for name, usual in _SETTINGS.items() if (value := getattr(mdp, name)) != usual}
-    write_table(path, columns)
+    for kind, cells in (("state", states), ("action", actions)):
+        if isinstance(getattr(mdp, f"{kind}_labels"), NamesAsMet):
+            columns[f"{kind}_as_met"] = getattr(table, kind)
+        elif _would_be_reordered(read_labels(list(cells))):
+            columns[f"{kind}_number"] = getattr(table, kind)
+    if isinstance(mdp, EstimatedMDP):
+        columns[_COUNTS] = mdp.counts[table.state, table.action]
+    write_table(path, columns | end_mark(len(table.state)))
+
+
+def _with_every_action(mdp: MDP) -> OutcomeTable:
+    """Adds lines without a next state where needed, to keep the order of the actions and those allowed nowhere."""
+    table = mdp.outcome_table()
+    if np.array_equal(list(dict.fromkeys(table.action.tolist())), range(mdp.n_actions)):
+        return table
+    missing = np.flatnonzero(~mdp.action_mask[0])
+    places = np.searchsorted(table.action[table.state == 0], missing)
+    fillers: tuple[Any, ...] = (0, missing, _NO_STATE, 0, np.nan, False)
+    return OutcomeTable(*(np.insert(column, places, new) for column, new in zip(table, fillers, strict=True)))
+
+
+def _would_be_reordered(labels: list[Any]) -> bool:
+    return all(type(label) is int for label in labels) and labels != sorted(labels)
 
 
 def read(table: Table, options: dict[str, Any]) -> MDP:
-    table.require(_NEEDED, ("terminated", "initial", *_SETTINGS))
+    """The model in a table. `options` are those of `MDP`, and override the table's."""
+    _claim_columns(table)
+    probability, reward, ends = _checked_numbers(table, options.get("rescale", False))
+    (state, next_state), states = _labels(table, ("state", "next_state"), options.pop("state_labels", None))
+    (action,), actions = _labels(table, ("action",), options.pop("action_labels", None))
+    check_memory(len(states), len(actions), table.max_bytes)
+    lines = OutcomeTable(state, action, next_state, probability, reward, ends)
+    if not options.get("rescale"):
+        _check_sums(table, lines, states, actions)
+
+    named = options.pop("terminal", None)
+    terminal = states_named("terminal", [] if named is None else named, states)
+    if options.get("initial") is not None and _is_one_state(options["initial"], states):
+        options["initial"] = states_named("initial", options["initial"], states)
+    settings = _settings(table, state, len(states)) | options | {"rescale": True}
+    _check_states(table, lines, states, terminal, settings.get("initial"))
+
+    mdp = (EstimatedMDP if _COUNTS in table else MDP).from_outcomes(
+        *(column[next_state != _NO_STATE] for column in lines), n_states=len(states), n_actions=len(actions),
+        terminal=terminal | ~_acts(lines, len(states), has_flags="terminated" in table),
+        state_labels=_unless_numbers(states), action_labels=_unless_numbers(actions), **settings,
+    )  # fmt: skip
+    if isinstance(mdp, EstimatedMDP):
+        counts = np.zeros(mdp.rewards.shape)
+        np.fmax.at(counts, (state, action), table.numbers(_COUNTS))
+        return mdp.with_counts(counts)
+    return mdp
+
+
+def _claim_columns(table: Table) -> None:
+    """Takes the columns of a model, and refuses any other that could change its meaning."""
+    names = table.names
+    places = names.claim(_NEEDED, ("terminated", "initial", *_SETTINGS))
+    if "terminated" not in places and "done" in names:  # Nothing in a model is truncated.
+        places["terminated"] = names.claim(["done"])["done"]
+    for name in (END_MARK, _COUNTS, *(f"{kind}_{each}" for kind in ("state", "action") for each in NUMBERINGS)):
+        places |= names.claim_all_or_none([name])
+    table.use(places)
+    for name, spelling in table.other_columns().items():
+        if spelling == "truncated" and not table.flags(name).any():
+            continue
+        if not _DESCRIPTIVE.fullmatch(spelling) and (_MEANINGFUL.fullmatch(spelling) or not table.is_text(name)):
+            raise ValueError(
+                f"the column {name!r} is not one of a model's, but could change its meaning; "
+                f"pass columns={{{name!r}: None}} to leave it out, or give it the name of one of "
+                f"{', '.join((*_NEEDED, 'terminated', 'initial', *_SETTINGS))}"
+            )
+
+
+def _checked_numbers(table: Table, rescale: bool) -> tuple[Array, Array, Array]:
+    """The probabilities, the rewards and the end flags."""
     for name in ("state", "action", "probability"):
         table.require_filled(name)
-    flag = "done" if "done" in table and "terminated" not in table else "terminated"
-    probability, reward, ends = table.numbers("probability"), table.numbers("reward"), table.flags(flag)
-    real = ~(table.blank("next_state") & (probability == 0))
+    probability, reward, ends = table.numbers("probability"), table.numbers("reward"), table.flags("terminated")
+    probability[is_noise(probability)] = 0.0
     for name in ("next_state", "reward"):
-        table.require_filled(name, excused=~real)
-    if (faulty := ~((probability >= 0) & (probability <= 1 + SUM_TOLERANCE))).any():
+        table.require_filled(name, excused=table.blank("next_state") & (probability == 0))
+    largest = np.finfo(np.float64).max if rescale else 1 + SUM_TOLERANCE
+    if (faulty := ~((probability >= 0) & (probability <= largest))).any():
         table.refuse(faulty, lambda row: f"the probability {probability[row]:g} is not from 0 to 1")
     if (reward == np.inf).any():
         table.refuse(reward == np.inf, "the reward is infinite")
-    (state, next_state), states = table.labels("state", "next_state")
-    (action,), actions = table.labels("action")
-    if 100 * len(states) * len(actions) > table.max_bytes:
-        raise ValueError(
-            f"{len(states):,} states by {len(actions):,} actions needs more memory than max_bytes={table.max_bytes:,}"
+    return probability, reward, ends
+
+
+def _labels(table: Table, names: tuple[str, ...], given: Any) -> tuple[list[Array], Labels]:
+    """Columns that share labels, as numbers, in the order that the user or else the table gives."""
+    kind = names[0]
+    table.refuse_near_twins(*names)
+    columns, found = table.labels(*names)
+    own: Labels = found
+    for numbering in (each for each in NUMBERINGS if f"{kind}_{each}" in table):
+        rank = np.full(len(found), np.inf)
+        np.fmin.at(rank, columns[0], table.numbers(f"{kind}_{numbering}"))
+        order = np.argsort(rank, kind="stable")
+        own = (NamesAsMet if numbering == "as_met" else tuple)(found[place] for place in order)
+        columns = [np.append(np.argsort(order), _NO_STATE)[column] for column in columns]
+    numbers, labels = renumbering(kind, own, given)
+    return [np.append(numbers, _NO_STATE)[column] for column in columns], labels
+
+
+def _check_sums(table: Table, lines: OutcomeTable, states: Labels, actions: Labels) -> None:
+    rows = lines.state * len(actions) + lines.action
+    totals = np.bincount(rows, lines.probability)
+    start = np.append(0, np.cumsum(np.bincount(rows))).astype(np.int32)
+    is_listed = np.bincount(rows, lines.next_state != _NO_STATE) > 0
+    faulty = unexplained_sums(start, lines.probability[np.argsort(rows, kind="stable")], totals, is_listed)[rows]
+    if faulty.any():
+        row = int(np.argmax(faulty))
+        pair = f"state {states[lines.state[row]]!r}, action {actions[lines.action[row]]!r}"
+        could_be_a_log = totals[rows[row]] > 1.5
+        hint = "; if these are logged steps, give the probability another name with columns=" if could_be_a_log else ""
+        table.refuse(faulty, f"the probabilities of {pair} {sum_complaint(totals[rows[row]])}{hint}")
+
+
+def _check_states(table: Table, lines: OutcomeTable, states: Labels, terminal: Array, initial: Any) -> None:
+    """Refuses states that a typo seems to have made: those without rows, and those that nothing leads to."""
+    is_real = lines.next_state != _NO_STATE
+    allowed = np.zeros((len(states), lines.action.max() + 1), dtype=bool)
+    allowed[lines.state[is_real], lines.action[is_real]] = True
+    has_rows = allowed.any(axis=1)
+    if (faulty := (lines.probability > 0) & ~lines.terminated & ~(has_rows | terminal)[lines.next_state]).any():
+        name = states[lines.next_state[np.argmax(faulty)]]
+        nearest = nearest_name(name, [states[state] for state in np.flatnonzero(has_rows).tolist()])
+        guess = f" for {nearest!r}" if nearest else ""
+        table.refuse(
+            faulty,
+            f"the next state {name!r} has no rows of its own, so it may be a typo{guess}, or the file may be cut off; "
+            "if it ends the episode, mark the rows into it as terminated or name it as terminal",
         )
 
-    rows = state * len(actions) + action
-    totals = np.bincount(rows, probability)
-    if (faulty := real & ~(np.abs(totals - 1) < _rounding_allowance(rows, probability))[rows]).any():
-        table.refuse(faulty, lambda row: (
-            f"the probabilities of state {states[state[row]]!r}, action {actions[action[row]]!r} "
-            f"sum to {totals[rows[row]]:.10g}, not 1"
-        ))  # fmt: skip
-    probability /= np.where(np.abs(totals - 1) > 1e-9, np.maximum(totals, 0.5), 1.0)[rows]
-
-    named = np.zeros(len(states), dtype=bool)
-    named[[_place("terminal", name, states) for name in _listed(options.pop("terminal", ()), states)]] = True
-    has_rows, acts = np.zeros((2, len(states)), dtype=bool)
-    has_rows[state[real]] = True
-    acts[state[(probability > 0) & ((next_state != state) | (reward != 0) | (~ends & (flag in table)))]] = True
-    if (faulty := real & ~ends & ~(has_rows | named)[next_state]).any():
-        table.refuse(faulty, lambda row: _typo(states[next_state[row]], [states[n] for n in np.flatnonzero(has_rows)]))
-    settings = _settings(table, state, len(states))
-    if options.get("initial") is not None and isinstance(options["initial"], Hashable):
-        options["initial"] = np.arange(len(states)) == _place("initial", options["initial"], states)
-    return MDP.from_outcomes(
-        *(column[real] for column in (state, action, next_state, probability, reward, ends)),
-        n_states=len(states), n_actions=len(actions), terminal=named | ~acts,
-        **{"state_labels": _unless_numbers(states), "action_labels": _unless_numbers(actions)} | settings | options,
-    )  # fmt: skip
+    if END_MARK in table:  # `save` makes no typos.
+        return
+    is_meant = terminal | ~has_rows
+    if np.shape(initial) == is_meant.shape:
+        is_meant |= np.asarray(initial) > 0
+    is_meant[lines.next_state[is_real]] = is_meant[lines.state[table.has_apostrophe("state")]] = True
+    if slip := mistyped_state(states, allowed, np.flatnonzero(~is_meant)):
+        table.refuse(
+            lines.state == slip[0],
+            f"nothing leads to the state {states[slip[0]]!r}, so it may be a typo for {states[slip[1]]!r}; "
+            "spell them alike, or name it as initial, or put an apostrophe before it to keep it apart",
+        )
 
 
-def _unless_numbers(labels: list[Hashable]) -> list[Hashable] | None:
+def _acts(lines: OutcomeTable, n_states: int, *, has_flags: bool) -> Array:
+    """The states in which something happens: a move, a reward, or a step that is marked as going on."""
+    matters = (lines.next_state != lines.state) | (lines.reward != 0) | (~lines.terminated & has_flags)
+    return np.asarray(np.bincount(lines.state[(lines.probability > 0) & matters], minlength=n_states) > 0)
+
+
+def _is_one_state(value: Any, states: Labels) -> bool:
+    return value in states if isinstance(value, tuple) else isinstance(value, Hashable)
+
+
+def _unless_numbers(labels: Labels) -> Labels | None:
     return None if all(type(label) is int and label == place for place, label in enumerate(labels)) else labels
-
-
-def _rounding_allowance(rows: Array, probability: Array) -> Array:
-    """Half a unit of the row's last decimal place, the second or a later one, for each of its entries."""
-    unit = np.zeros(len(probability))
-    for places in range(5, 1, -1):
-        unit[np.abs(probability - probability.round(places)) < 1e-12] = 10.0**-places
-    finest = np.ones(rows.max() + 1)
-    np.minimum.at(finest, rows, unit)
-    return np.clip(np.bincount(rows, probability > 0) * finest / 2 - 1e-12, SUM_TOLERANCE, _LARGEST_ROUNDING)
-
-
-def _listed(names: Any, labels: list[Hashable]) -> list[Any]:
-    return [names] if isinstance(names, str | int) or (isinstance(names, tuple) and names in labels) else list(names)
-
-
-def _place(argument: str, name: Any, labels: list[Hashable]) -> int:
-    """A state by its name in the table, even if that is a number."""
-    texts = [str(label) for label in labels]
-    if str(name) not in texts:
-        raise ValueError(f"{argument} names {name!r}, which is not a state of the table")
-    return texts.index(str(name))
-
-
-def _typo(name: Hashable, known: list[Hashable]) -> str:
-    nearest = difflib.get_close_matches(str(name), [str(label) for label in known[:10_000]], n=1)
-    guess = f" for {nearest[0]!r}" if nearest else ""
-    return (
-        f"the next state {name!r} has no rows of its own, so it may be a typo{guess}, or the file may be cut off; "
-        "if it ends the episode, mark the rows into it as terminated or name it as terminal"
-    )
 
 
 def _settings(table: Table, state: Array, n_states: int) -> dict[str, Any]:

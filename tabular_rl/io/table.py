@@ -1,39 +1,39 @@
 """Reads and writes CSV tables as people and spreadsheets really save them. pandas does the parsing."""
 
-import csv
-import difflib
-import itertools
+import contextlib
 import re
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from tabular_rl.archive import PathLike, atomic_write
 from tabular_rl.checks import Array, one_of
-from tabular_rl.io.cells import loose_spelling, read_labels
+from tabular_rl.io.cells import loose_spelling, read_labels, without_apostrophe
+from tabular_rl.io.header import HEAD_SIZE, Header, Renaming, find_header
+from tabular_rl.model.columns import plain_name
+from tabular_rl.model.frames import END_MARK
 
-_HEADER_LINES = 100
+# What reading takes for each byte of a file, or for each cell if its rows are short.
 _MEMORY_PER_BYTE = 16
+# Short rows are padded to the header's width. A file may imply this many more cells than it has bytes.
+_PADDING_CELLS = 10**7
+# Rows may be this much wider than the header before the parser, with a worse message, refuses them.
 _SPARE_COLUMNS = 4
-_JOINED = ("next_state", "time_limit", "state_number", "action_number", "next_state_number")
-_SYNONYMS = {"prob": "probability"} | {name.replace("_", ""): name for name in _JOINED}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", ""), False)
 _COULD_BE_THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,18}")
+# Not 007, and not so many digits that a float would change them: those are codes.
+_PLAIN_NUMBER = re.compile(r"-?((0|[1-9]\d{0,14}|\d{1,17}(?=\.))([.,]\d+)?([eE][+-]\d+)?%?|\.\d+|inf)")
 
 
 def _distinct(cells: Array) -> tuple[Array, Array]:
     """Each cell's place among the distinct ones, and those. Everything after works on the latter."""
     return pd.factorize(cells) if any(cells) else (np.zeros(len(cells), dtype=np.int8), np.array([""], dtype=object))
-
-
-def _column_name(cell: str) -> str:
-    name = re.sub(r"[\W_]+", "", cell.lower())
-    return _SYNONYMS.get(name, name)
 
 
 def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
@@ -43,34 +43,51 @@ def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
         pd.DataFrame(columns).to_csv(file, sep=separator, index=False, lineterminator="\r\n")
 
 
-class Table:
-    """The columns under a header that names `state` and `action`. Rows with nothing in them are left out."""
+def end_mark(n_rows: int) -> dict[str, Array]:
+    """The last column of a table that will be read back. A file that is cut off anywhere loses its one entry."""
+    return {END_MARK: np.where(np.arange(n_rows) == n_rows - 1, "yes", "").astype(object)}
 
-    def __init__(self, path: PathLike, max_bytes: int, encoding: str, decimal: str | None) -> None:
+
+class Table:
+    """The cells under a header. Rows with nothing in them are left out.
+
+    Attributes:
+        names: The header. A reader claims its columns there, and then calls `use`.
+        lines: The line of the file that each row begins on.
+    """
+
+    def __init__(self, path: PathLike, max_bytes: int, encoding: str, decimal: str | None, columns: Renaming) -> None:
         self.max_bytes = max_bytes
         self._decimal = decimal and one_of("decimal mark", decimal, ".,")
         if (size := Path(path).stat().st_size) * _MEMORY_PER_BYTE > max_bytes:
-            raise ValueError(f"{path} has {size:,} bytes, and reading it could need more than max_bytes={max_bytes:,}")
+            raise ValueError(f"it has {size:,} bytes, and reading it could need more than max_bytes={max_bytes:,}")
         try:
             with open(path, encoding=encoding, newline="") as file:
-                self._read(file)
+                header = find_header(file.read(HEAD_SIZE), columns)
+                self.names, self._separator = header.columns, header.separator
+                self._read(file, header, size)
         except UnicodeError:
-            raise ValueError(f"{path} is not {encoding} text; save it as CSV UTF-8, or name its encoding") from None
-        except (ValueError, LookupError, csv.Error) as error:
-            raise ValueError(f"{path}: {str(error).strip()}") from None
+            raise ValueError(f"it is not {encoding} text; save it as CSV UTF-8, or name its encoding") from None
+        except (ValueError, LookupError) as error:
+            raise ValueError(str(error).strip()) from None
+        self._columns: dict[str, tuple[Array, Array]] = {}
 
-    def _read(self, file: Any) -> None:
-        header_line, self._separator, header = self._find_header(file)
-        names = [_column_name(cell) for cell in header]
-        if repeated := [name for name in names if name and names.count(name) > 1]:
-            raise ValueError(f"line {header_line} names the column {repeated[0]!r} twice")
+    def _read(self, file: IO[str], header: Header, size: int) -> None:
+        width = header.width + _SPARE_COLUMNS
         file.seek(0)
-        for _ in range(header_line - 1):
+        n_lines = sum(1 for _ in file)
+        if n_lines * width > min(2 * size + _PADDING_CELLS, self.max_bytes // 4):
+            raise ValueError(
+                f"its {n_lines:,} lines of {header.width:,} columns are mostly empty, and too many cells to read; "
+                "delete the empty rows and columns"
+            )
+        file.seek(0)
+        for _ in range(header.lines_above):
             file.readline()
         frame = pd.read_csv(
-            file, sep=self._separator, header=None, names=range(len(names) + _SPARE_COLUMNS), dtype=object,
+            file, sep=header.separator, header=None, names=range(width), dtype=object,
             na_filter=False, skip_blank_lines=False, skipinitialspace=True, index_col=False, low_memory=False,
-        ).iloc[1:]  # fmt: skip
+        ).iloc[min(header.lines, 1) :]  # fmt: skip
         columns = [_distinct(frame[place].to_numpy()) for place in frame]
         breaks = np.zeros(len(frame), dtype=int)
         for codes, cells in columns:
@@ -79,33 +96,32 @@ class Table:
             cells[:] = list(map(str.strip, cells))
         filled = np.array([(cells != "")[codes] for codes, cells in columns], dtype=bool)
         kept = filled.any(axis=0)
-        self.lines: Array = (header_line + 1 + np.arange(len(frame)) + np.cumsum(breaks) - breaks)[kept]
-        self._columns = {name: (codes[kept], cells) for name, (codes, cells) in zip(names, columns, strict=False)}
-        if not kept.any():
-            raise ValueError("the table has no rows under its header")
-        if (overflow := filled[max(np.flatnonzero(names)) + 1 :, kept].any(axis=0)).any():
-            self.refuse(overflow, "there are more cells than the header has names; is a decimal comma unquoted?")
+        first_line = header.lines_above + header.lines + 1
+        self.lines: Array = (first_line + np.arange(len(frame)) + np.cumsum(breaks) - breaks)[kept]
+        self._by_place = [(codes[kept], cells) for codes, cells in columns]
+        self._overflows = filled[header.named_width :, kept].any(axis=0)
 
-    @staticmethod
-    def _find_header(file: Any) -> tuple[int, str, list[str]]:
-        for number, line in enumerate(itertools.islice(file, _HEADER_LINES), start=1):
-            for separator in ",;\t|":
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if {"state", "action"} <= set(map(_column_name, cells)):
-                    return number, separator, cells
-        raise ValueError(f"none of the first {_HEADER_LINES} lines is a header with the columns state and action")
+    def use(self, places: Mapping[str, int]) -> None:
+        """Names the columns that a reader has claimed, and refuses a table that is empty, too wide or cut off."""
+        self._columns = {name: self._by_place[place] for name, place in places.items()}
+        if len(self.lines) == 0:
+            raise ValueError("the table has no rows under its header")
+        if self._overflows.any():
+            self.refuse(self._overflows, "there are more cells than the header has names; is a decimal comma unquoted?")
+        if END_MARK in self and self.blank(END_MARK).all():
+            raise ValueError(
+                f"no row is marked in the column {END_MARK}, so the file is cut off after line {self.lines[-1]}; "
+                f"if you removed its end on purpose, delete that column or pass columns={{{END_MARK!r}: None}}"
+            )
+
+    def other_columns(self) -> dict[str, str]:
+        """Makes the unclaimed columns available by their own names. Gives the plain spelling of each."""
+        others = self.names.unclaimed()
+        self._columns |= {name: self._by_place[place] for name, place in others.items()}
+        return {name: plain_name(name) for name in others}
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns
-
-    def require(self, needed: tuple[str, ...], optional: tuple[str, ...]) -> None:
-        """Refuses a table that lacks a column, or has one that looks like a misspelt optional one."""
-        others = [name for name in self._columns if name not in needed + optional]
-        for name in (name for name in needed + optional if name not in self):
-            if nearest := difflib.get_close_matches(name, others, n=1, cutoff=0.75):
-                raise ValueError(f"the column {nearest[0]!r} is not known; did you mean {name!r}?")
-            if name in needed:
-                raise ValueError(f"the table has no column {name!r}; it needs {', '.join(needed)}")
 
     def refuse(self, faulty: Any, complaint: str | Callable[[int], str]) -> NoReturn:
         row = int(np.argmax(faulty))
@@ -147,14 +163,45 @@ class Table:
         numbers = {cell: places[label] for cell, label in zip(cells, read, strict=True)}
         return [np.array([numbers.get(cell, -1) for cell in cells])[codes] for codes, cells in columns], labels
 
-    def refuse_near_twins(self, name: str) -> None:
-        """For columns where nothing else would reveal that `Run` and `run` were meant to be one name."""
+    def has_apostrophe(self, name: str) -> Array:
+        """For each row, whether the cell is marked as text that is meant just as it is."""
+        codes, cells = self._columns[name]
+        return np.array([cell.startswith("'") for cell in cells])[codes]
+
+    def refuse_near_twins(self, *names: str) -> None:
+        """Refuses `Run` beside `run`, in columns that share labels: nothing else would show that they are one name."""
         spellings: dict[str, str] = {}
-        for cell in self._columns[name][1]:
-            first = spellings.setdefault(loose_spelling(cell), cell)
-            if len(cell) > 1 and not cell.startswith("'") and len(set(read_labels([first, cell]))) > 1:
-                complaint = f"may be {first!r} again; spell them alike, or put an apostrophe before it to keep it apart"
-                self._refuse_cells(name, self._columns[name][1] == cell, complaint)
+        for name in names:
+            cells = self._columns[name][1]
+            for cell in cells:
+                if len(cell) <= 1 or cell.startswith("'"):
+                    continue
+                first = spellings.setdefault(loose_spelling(cell), cell)
+                if first == cell:
+                    continue
+                one, other = read_labels([first, cell])
+                if one != other and isinstance(one, str):
+                    remedy = "spell them alike, or put an apostrophe before it to keep it apart"
+                    self._refuse_cells(name, cells == cell, f"may be {first!r} again; {remedy}")
+
+    def is_text(self, name: str) -> bool:
+        """Whether a column is blank, or most of its distinct cells are neither numbers nor flags."""
+        cells = [cell for cell in self._columns[name][1] if cell]
+        is_value = [cell.lower() in _FLAGS or not np.isnan(_number(cell.strip("$\u20ac\u00a3 "))) for cell in cells]
+        return not cells or sum(is_value) < len(cells) / 2
+
+    def values(self, name: str) -> Array:
+        """A column of unknown type as integers, floats or booleans if every cell plainly is one, else as text."""
+        codes, cells = self._columns[name]
+        filled, has_blanks = [cell for cell in cells[np.unique(codes)] if cell], self.blank(name).any()
+        if filled and all(cell.lower() in ("true", "false") for cell in filled):
+            return np.where(self.blank(name), None, self.flags(name)) if has_blanks else self.flags(name)  # type: ignore[call-overload]
+        if not has_blanks and all(_INTEGER.fullmatch(cell) and abs(int(cell)) < 2**63 for cell in filled):
+            return np.array([int(cell or 0) for cell in cells], dtype=np.int64)[codes]
+        if all(_PLAIN_NUMBER.fullmatch(cell) for cell in filled):
+            with contextlib.suppress(ValueError):  # A number that could be read in two ways stays as it is written.
+                return self.numbers(name)
+        return np.array([without_apostrophe(cell) if cell else None for cell in cells], dtype=object)[codes]
 
     def numbers(self, name: str) -> Array:
         """NaN where blank. Percentages, fractions and decimal commas are understood."""

@@ -1,10 +1,11 @@
 """The MDP that rollouts imply."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from tabular_rl.checks import Array, frozen
+from tabular_rl.checks import Array, frozen, one_of
+from tabular_rl.model import endings
 from tabular_rl.model.labels import state_set
 from tabular_rl.model.mdp import MDP
 from tabular_rl.model.rollouts import Rollouts
@@ -72,22 +73,48 @@ def tally(rollouts: Rollouts, kinds: Array | None = None) -> Tally:
     return Tally(keys // width, keys % width // 2, keys % 2 == 1, of_step)
 
 
-def estimate(rollouts: Rollouts, **options: Any) -> EstimatedMDP:
-    """The maximum-likelihood model. No plan for it relies on a pair that was never seen.
+def estimate(
+    rollouts: Rollouts, *, terminal: Any = None, never_left: str | None = None, **options: Any
+) -> EstimatedMDP:
+    """The maximum-likelihood model. Pairs that were never seen are forbidden, so no plan for it relies on one.
 
-    Such pairs are forbidden. A state from which no step at all was seen is terminal if every step into it terminated.
-    Otherwise it is taken for a trap that pays the worst reward seen, or 0, for ever.
+    A state that the log never leaves is terminal if every step into it terminated. If the log shows that episodes
+    were only cut short there, plans are kept away from it: it is a trap that keeps paying the worst reward, or 0.
 
-    The start distribution is that of the episodes' first states, and the time limit is the length that truncated
-    episodes share. `options` are settings of `MDP`, such as `discount`, and override those; `terminal` adds.
+    The start distribution is that of the steps known to begin an episode or, if there are none, uniform over the
+    states that the log leaves. The time limit is the length that two or more truncated episodes share.
+
+    Args:
+        rollouts: The log.
+        terminal: Further terminal states.
+        never_left: "terminal" or "trap": what all other states are that the log enters but never leaves.
+        **options: Settings of `MDP`, such as `discount`, `initial` and `time_limit`. They override the log's.
+
+    Raises:
+        ValueError: If the log does not say whether episodes were over or cut short, and the values depend on that.
     """
     if not isinstance(rollouts, Rollouts):
         raise TypeError(f"expected Rollouts, not {type(rollouts).__name__}; for a DataFrame use Rollouts.from_frame")
     if len(rollouts) == 0:
         raise ValueError("the rollouts have no steps to estimate a model from")
     outcomes = tally(rollouts)
+    terminal = _terminal_states(rollouts, outcomes, terminal, never_left)
     counts = np.bincount(outcomes.of_step).astype(np.float64)
-    return _from_counts(rollouts, outcomes, counts, mean_rewards(rollouts, outcomes), counts, **options)
+    firsts = endings.first_steps(rollouts, terminal)
+    settings = {"initial": _starts(rollouts, firsts, np.ones(len(firsts))), "time_limit": endings.time_limit(rollouts)}
+    mdp = _from_counts(rollouts, outcomes, counts, mean_rewards(rollouts, outcomes), counts, terminal, **settings)
+    return _with_options(mdp, options)
+
+
+def _with_options(mdp: EstimatedMDP, options: dict[str, Any]) -> EstimatedMDP:
+    for kind in ("state", "action"):
+        own, given = getattr(mdp, f"{kind}_labels"), options.get(f"{kind}_labels")
+        if given is not None and list(given) != list(own) and not isinstance(own, range) and set(given) & set(own):
+            raise ValueError(
+                f"{kind}_labels would rename the log's {kind}s by position; "
+                "to match them by name, give it to load or Rollouts.from_frame"
+            )
+    return mdp.replace(**options)
 
 
 def estimate_by_share(
@@ -95,21 +122,43 @@ def estimate_by_share(
 ) -> tuple[MDP, MDP]:
     """Two models, of which the second gets `share` of each step. Each pair also gets `pooling` pooled steps."""
     outcomes = tally(rollouts, kinds)
+    try:
+        terminal = _terminal_states(rollouts, outcomes, None, None)
+    except endings.UnknownEndError as error:
+        return _Withheld(str(error))
     counts, rewards = np.bincount(outcomes.of_step), mean_rewards(rollouts, outcomes)
-    prior, surprise = (
-        pooling * counts / np.bincount(outcomes.row, counts)[outcomes.row],
-        rollouts.reward - rewards[outcomes.of_step],
-    )
+    prior = pooling * counts / np.bincount(outcomes.row, counts)[outcomes.row]
+    surprise = rollouts.reward - rewards[outcomes.of_step]
+    firsts, time_limit = endings.first_steps(rollouts, terminal), endings.time_limit(rollouts)
 
     def side(weight: Array) -> MDP:
-        seen, firsts = np.bincount(outcomes.of_step, weight), rollouts.starts[:-1]
+        seen = np.bincount(outcomes.of_step, weight)
         own_rewards = rewards + np.bincount(outcomes.of_step, weight * surprise) / (seen + prior)
-        initial = np.bincount(rollouts.state[firsts], weight[firsts] + pooling / len(firsts), rollouts.n_states)
-        return _from_counts(
-            rollouts, outcomes, seen + prior, own_rewards, counts, initial=initial / initial.sum(), discount=discount
-        )
+        initial = _starts(rollouts, firsts, weight[firsts] + pooling / max(len(firsts), 1))
+        settings = {"initial": initial, "time_limit": time_limit, "discount": discount}
+        return _from_counts(rollouts, outcomes, seen + prior, own_rewards, counts, terminal, **settings)
 
     return side(1 - share), side(share)
+
+
+class _Withheld(tuple[MDP, MDP]):
+    """Stands for two models that the log does not determine. A hidden bit can still be found without them."""
+
+    def __new__(cls, reason: str) -> Self:
+        withheld = super().__new__(cls)
+        withheld.reason = reason
+        return withheld
+
+    reason: str
+
+    def __getnewargs__(self) -> tuple[str]:
+        return (self.reason,)
+
+    def __iter__(self) -> NoReturn:
+        raise endings.UnknownEndError(self.reason)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise endings.UnknownEndError(self.reason)
 
 
 def mean_rewards(rollouts: Rollouts, outcomes: Tally) -> Array:
@@ -121,34 +170,46 @@ def mean_rewards(rollouts: Rollouts, outcomes: Tally) -> Array:
     )
 
 
+def _never_left(rollouts: Rollouts, outcomes: Tally) -> Array:
+    return np.asarray(np.bincount(outcomes.row // rollouts.n_actions, minlength=rollouts.n_states) == 0)
+
+
+def _terminal_states(rollouts: Rollouts, outcomes: Tally, named: Any, reading: str | None) -> Array:
+    """(S,) booleans. `reading` says what the states are that the log never leaves, where it does not show that."""
+    if reading is not None:
+        one_of("never_left", reading, ("terminal", "trap"))
+    never_left = _never_left(rollouts, outcomes)
+    entered, gone_on = np.zeros((2, rollouts.n_states), dtype=bool)
+    entered[outcomes.next_state] = gone_on[outcomes.next_state[~outcomes.terminated]] = True
+    terminal: Array = never_left & entered & (~gone_on | (reading == "terminal"))
+    if named is not None:
+        terminal |= state_set("terminal", named, rollouts.state_labels)
+    if reading is None:
+        endings.refuse_possible_goals(rollouts, never_left, terminal)
+    endings.refuse_unflagged_ends(rollouts, outcomes.of_step, never_left, terminal)
+    return terminal
+
+
+def _starts(rollouts: Rollouts, firsts: Array, weights: Array) -> Array | None:
+    """The weighted distribution of the states of the steps `firsts`, if there are any."""
+    return np.bincount(rollouts.state[firsts], weights, rollouts.n_states) / weights.sum() if len(firsts) else None
+
+
 def _from_counts(
-    rollouts: Rollouts, outcomes: Tally, weights: Array, rewards: Array, seen: Array, **options: Any
+    rollouts: Rollouts, outcomes: Tally, weights: Array, rewards: Array, seen: Array, terminal: Array, **settings: Any
 ) -> EstimatedMDP:
     """The model whose probabilities are in proportion to `weights`. `seen` is the data behind each outcome."""
     n_states, n_actions = rollouts.n_states, rollouts.n_actions
     totals, counts = (np.bincount(outcomes.row, column, n_states * n_actions) for column in (weights, seen))
     state, action = np.divmod(outcomes.row, n_actions)
-    entered, gone_on = np.zeros((2, n_states), dtype=bool)
-    entered[outcomes.next_state] = gone_on[outcomes.next_state[~outcomes.terminated]] = True
-    never_left = np.bincount(state, minlength=n_states) == 0
-    terminal = never_left & entered & ~gone_on
-    if (named := options.pop("terminal", None)) is not None:
-        terminal |= state_set("terminal", named, rollouts.state_labels)
+    never_left = _never_left(rollouts, outcomes)
+    if settings["initial"] is None:  # Uniform, but not over states that the log knows nothing about.
+        left = ~never_left & ~terminal
+        settings["initial"] = left / left.sum() if left.any() else None
     traps = np.flatnonzero(never_left & ~terminal)
     columns = (state, action, outcomes.next_state, weights / totals[outcomes.row], rewards, outcomes.terminated)
     loops = np.broadcast_arrays(traps, 0, traps, 1.0, min(0.0, rollouts.reward.min()), False)
-    settings = {
-        "initial": np.bincount(rollouts.state[rollouts.starts[:-1]], minlength=n_states) / rollouts.n_episodes,
-        "time_limit": _time_limit(rollouts),
-        "state_labels": rollouts.state_labels,
-        "action_labels": rollouts.action_labels,
-    }
     return EstimatedMDP.from_outcomes(
-        *map(np.append, columns, loops), n_states=n_states, n_actions=n_actions, terminal=terminal, **settings | options
-    ).with_counts(counts)
-
-
-def _time_limit(rollouts: Rollouts) -> int | None:
-    """The last episode does not count, since it may have been cut short by the end of logging."""
-    cut = rollouts.lengths[:-1][rollouts.truncated[rollouts.starts[1:-1] - 1]]
-    return int(cut[0]) if len(cut) and (cut == rollouts.lengths.max()).all() else None
+        *map(np.append, columns, loops), n_states=n_states, n_actions=n_actions, terminal=terminal,
+        state_labels=rollouts.state_labels, action_labels=rollouts.action_labels, **settings,
+    ).with_counts(counts)  # fmt: skip

@@ -8,6 +8,8 @@ from scipy import sparse
 from tabular_rl.checks import Array, numeric_array
 
 MAX_ENTRIES = 2**31 - 1
+# What validation holds at once for each state and action.
+_BYTES_PER_PAIR = 100
 NO_REWARDS = np.empty(0)
 NO_ENDS = np.empty(0, dtype=bool)
 
@@ -56,6 +58,12 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int) -> None:
             f"{n_states * n_actions:,} state-action pairs with {n_outcomes:,} outcomes is over the limit of "
             f"{MAX_ENTRIES:,} for each"
         )
+
+
+def check_memory(n_states: int, n_actions: int, max_bytes: int) -> None:
+    """Refuses a model in a file whose tables by state and action alone would need more than `max_bytes`."""
+    if _BYTES_PER_PAIR * n_states * n_actions > max_bytes:
+        raise ValueError(f"{n_states:,} states by {n_actions:,} actions needs more memory than max_bytes={max_bytes:,}")
 
 
 def _numbers(name: str, column: Array, count: int | None) -> Array:

@@ -72,7 +72,7 @@ def sum_complaint(total: float) -> str:
 
 def _float32_error(lengths: Array) -> Array:
     """What normalising in single precision leaves: the errors of a sum grow as the root of its length."""
-    return np.minimum((2 + np.sqrt(lengths)) * _FLOAT32_EPS, SUM_TOLERANCE)
+    return np.asarray(np.minimum((2 + np.sqrt(lengths)) * _FLOAT32_EPS, SUM_TOLERANCE))
 
 
 class _Decimals(NamedTuple):
@@ -102,8 +102,12 @@ class _Decimals(NamedTuple):
     def by_row(self, reduction: np.ufunc, entries: Array) -> Array:
         return reduction.reduceat(entries, np.flatnonzero(np.diff(self.row, prepend=-1)))
 
-    def count(self, chosen: Array | None = None) -> Array:
-        return np.bincount(self.row, chosen)
+    @property
+    def lengths(self) -> Array:
+        return np.bincount(self.row)
+
+    def sums(self, entries: Array) -> Array:
+        return np.bincount(self.row, entries)
 
 
 def _is_rounded_text(numbers: _Decimals, miss: Array) -> Array:
@@ -122,7 +126,7 @@ def _are_equal_shares(numbers: _Decimals, miss: Array) -> Array:
     share = numbers.by_row(np.maximum, numbers.value)
     is_equal = share == numbers.by_row(np.minimum, numbers.value)
     unit = numbers.by_row(np.minimum, numbers.unit).clip(max=0.01)
-    is_nearest = np.abs(share - 1 / numbers.count()) <= unit / 2 + ROUNDING_NOISE
+    is_nearest = np.abs(share - 1 / numbers.lengths) <= unit / 2 + ROUNDING_NOISE
     return np.asarray(is_equal & is_nearest & (miss < share / 2))
 
 
@@ -135,17 +139,17 @@ def _as_rounded_decimals(numbers: _Decimals, miss: Array) -> tuple[Array, Array]
 
     # The comparisons are strict, with room for noise, since two halves of a unit make a whole lost one.
     miss = miss + ROUNDING_NOISE
-    by_itself = (miss < numbers.count(unit * is_long) / 2) & (miss < SUM_TOLERANCE)
+    by_itself = (miss < numbers.sums(unit * is_long) / 2) & (miss < SUM_TOLERANCE)
     usual_unit = np.median(numbers.by_row(np.maximum, unit * is_long)[by_itself]) if by_itself.any() else 0.0
-    return by_itself, (miss < numbers.count() * usual_unit / 2) & (miss < SUM_TOLERANCE)
+    return by_itself, (miss < numbers.lengths * usual_unit / 2) & (miss < SUM_TOLERANCE)
 
 
 def _as_printed_float32(numbers: _Decimals, miss: Array) -> tuple[Array, Array]:
     """The rows that could be float32 numbers after printing: those that show it by their length, and all of them."""
     error = np.abs(numbers.value - numbers.value.astype(np.float32))
-    could_be = (numbers.count(error > 0.501 * numbers.unit) == 0) & (miss <= _float32_error(numbers.count()))
+    could_be = (numbers.sums(error > 0.501 * numbers.unit) == 0) & (miss <= _float32_error(numbers.lengths))
     # Any short decimal is how some float32 prints, and one long number is what a lost outcome leaves behind.
-    has_long_numbers = numbers.count(numbers.digits >= _FLOAT32_DIGITS) >= 2
+    has_long_numbers = numbers.sums(numbers.digits >= _FLOAT32_DIGITS) >= 2
     return could_be & has_long_numbers & (numbers.by_row(np.minimum, numbers.unit) < _FLOAT32_EPS / 2), could_be
 
 

@@ -157,10 +157,10 @@ def test_harmful_files_are_refused(forest):
     Path("pickled.npz").write_bytes(pickle.dumps(Bomb()))
     np.savez("object.npz", P=np.array([Bomb()]), R=[0])
     np.savez_compressed("large.npz", P=np.zeros(10**6), R=[0])
-    write_archive("newer.npz", "mdp", 2, {}, {})
+    write_archive("newer.npz", "mdp", 99, {}, {})
     write_archive("wide.npz", "mdp", 1, {"n_states": 10**5, "n_actions": 10**4}, {})
     Path("large.csv").write_text(CLEAN * 1000)
-    reasons = {"cut.npz": "cut off", "pickled.npz": "not an .npz", "object.npz": "pickle", "newer.npz": "format 2"}
+    reasons = {"cut.npz": "cut off", "pickled.npz": "not an .npz", "object.npz": "pickle", "newer.npz": "format 99"}
     for name, reason in (reasons | dict.fromkeys(("large.npz", "wide.npz", "large.csv"), "max_bytes")).items():
         with pytest.raises(ValueError, match=reason):
             load(name, max_bytes=10**6)

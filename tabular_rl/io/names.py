@@ -1,0 +1,58 @@
+"""Matches the options of `load` that name states or actions with the names in a file."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tabular_rl.checks import Array
+from tabular_rl.model import Rollouts
+from tabular_rl.model.labels import Labels, checked_labels, listed
+
+
+def spelt_as(labels: Labels, given: Labels) -> list[Hashable]:
+    """The labels, each replaced by the given one that is written alike: a table cannot tell 7 from "7"."""
+    known, by_text = set(given), {str(label): label for label in given}
+    return [label if label in known else by_text.get(str(label), label) for label in labels]
+
+
+def states_named(argument: str, names: Any, labels: Labels) -> Array:
+    """(S,) booleans from one state or several, by their names in the file, even if those are numbers."""
+    is_one = isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in labels)
+    names = [names] if is_one else list(names)
+    if len(names) == len(labels) and all(isinstance(name, bool | np.bool_) for name in names):
+        return np.array(names)
+    chosen = np.zeros(len(labels), dtype=bool)
+    number_of = {label: number for number, label in enumerate(labels)} if names else {}
+    for name in spelt_as(names, labels) if names else ():
+        if name not in number_of:
+            raise ValueError(f"{argument} names {name!r}, which is not a state of the file; it has {listed(labels)}")
+        chosen[number_of[name]] = True
+    return chosen
+
+
+def with_terminal(rollouts: Rollouts, names: Any) -> Rollouts:
+    """The log with the steps into the named states flagged as terminated. `None` leaves it as it is."""
+    return rollouts if names is None else rollouts.with_terminal(states_named("terminal", names, rollouts.state_labels))
+
+
+def renumbering(kind: str, own: Labels, given: Any) -> tuple[Array, Labels]:
+    """The number that each of a model's `own` labels has among the `given` ones, and those.
+
+    They are matched by name. Only labels that share no name with the file's are taken as new names, in its order.
+    """
+    if given is None:
+        return np.arange(len(own)), own
+    given = checked_labels(kind, given, len(given))
+    number_of = {label: number for number, label in enumerate(given)}
+    numbers = np.array([number_of.get(label, -1) for label in spelt_as(own, given)])
+    if (numbers < 0).all():
+        return np.arange(len(own)), checked_labels(kind, given, len(own))
+    if (numbers < 0).any():
+        raise ValueError(
+            f"the {kind} {own[int(np.argmin(numbers))]!r} is not among {kind}_labels, which are matched by name; "
+            f"to rename {kind}s, load the model and use mdp.replace({kind}_labels=...)"
+        )
+    if len(set(numbers.tolist())) < len(own) or (kind == "state" and len(given) > len(own)):
+        raise ValueError(f"{kind}_labels has {len(given)} entries, which do not fit the file's {kind}s {listed(own)}")
+    return numbers, given

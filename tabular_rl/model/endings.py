@@ -1,0 +1,130 @@
+"""What a log shows about how its episodes start and end, which is often less than a model needs."""
+
+import numpy as np
+
+from tabular_rl.checks import Array
+from tabular_rl.model.labels import describe, listed
+from tabular_rl.model.rollouts import Rollouts
+
+# A log is refused for ends that it does not flag only if chance would bring them about less often than this.
+_CHANCE = 1e-6
+
+
+class UnknownEndError(ValueError):
+    """The log does not say whether episodes were over or only cut short, and the model depends on that."""
+
+
+def _last_steps(rollouts: Rollouts) -> Array:
+    return np.asarray(rollouts.starts[1:] - 1)
+
+
+def _unexplained_stops(rollouts: Rollouts, terminal: Array) -> Array:
+    """For each step, whether its episode stops there for no recorded reason."""
+    stops = np.zeros(len(rollouts), dtype=bool)
+    if not rollouts.terminated.any():  # A log that flags some terminations is trusted to flag them all.
+        last = _last_steps(rollouts)
+        stops[last] = ~rollouts.truncated[last] & ~terminal[rollouts.next_state[last]]
+    return stops
+
+
+def _has_one_length(rollouts: Rollouts) -> bool:
+    lengths = rollouts.lengths
+    return len(lengths) > 1 and bool(1 < lengths.min() == lengths.max())
+
+
+def refuse_possible_goals(rollouts: Rollouts, never_left: Array, terminal: Array) -> None:
+    """Refuses a log in which a state that was never left may be a goal, or only where the logging stopped."""
+    stops = _unexplained_stops(rollouts, terminal)
+    if not stops.any() or rollouts.reward.min() >= 0:  # A trap then pays 0, so it is worth what a goal is.
+        return
+    stopped_in = rollouts.next_state[stops]
+    if _has_one_length(rollouts) and never_left[stopped_in].mean() < 0.5:  # The clock stops them, wherever they are.
+        return
+    possible = np.zeros(rollouts.n_states, dtype=bool)
+    possible[stopped_in] = True
+    goes_on = np.ones(len(rollouts), dtype=bool)
+    goes_on[_last_steps(rollouts)] = False
+    possible[rollouts.next_state[goes_on]] = False
+    if len(states := np.flatnonzero(possible & never_left)):
+        names = [rollouts.state_labels[state] for state in states.tolist()]
+        raise UnknownEndError(
+            f"episodes stop in the states {listed(names)}, which the log never leaves, and it flags no step as "
+            "terminated, so they may be goals or only where the logging stopped. Give estimate the goals as "
+            "terminal=[...], or never_left='terminal' if all are goals, or never_left='trap' if none is. Or mark "
+            "them in the log itself, with rollouts.with_terminal([...]) or --terminal"
+        )
+
+
+def refuse_unflagged_ends(rollouts: Rollouts, outcome_of_step: Array, never_left: Array, terminal: Array) -> None:
+    """Refuses a log in which some transition always ends its episode, although its next state goes on elsewhere."""
+    stops = _unexplained_stops(rollouts, terminal) & ~never_left[rollouts.next_state]
+    if not stops.any() or _has_one_length(rollouts) or not _is_in_order(rollouts):
+        return
+    seen, stopped = np.bincount(outcome_of_step), np.bincount(outcome_of_step, stops)
+    # For each outcome, the log-likelihood ratio of "it ends the episode" to "episodes are cut at random".
+    log_ratio = np.where(stopped == seen, seen * np.log(len(rollouts) / rollouts.n_episodes), -np.inf)
+    # Bayes factors for a prior that one outcome ends episodes, and that half do. By Markov's inequality, chance
+    # seldom makes either large.
+    shares = np.array([[1 / (len(seen) + 1)], [0.5]])
+    log_factors = np.logaddexp(np.log(shares) + log_ratio, np.log1p(-shares)).sum(axis=1)
+    if log_factors.max() > -np.log(_CHANCE):
+        step = np.argmax(log_ratio[outcome_of_step])
+        raise UnknownEndError(
+            f"all {seen[outcome_of_step[step]]:,} episodes stop when "
+            f"{describe('action', rollouts.action_labels, rollouts.action[step])} leads from "
+            f"{describe('state', rollouts.state_labels, rollouts.state[step])} to "
+            f"{describe('state', rollouts.state_labels, rollouts.next_state[step])}, but the log does not say why; "
+            "give it a column terminated for episodes that are over, or truncated for those that were cut short"
+        )
+
+
+def time_limit(rollouts: Rollouts) -> int | None:
+    """The length at which every truncated episode stops, if at least two do and no episode is longer."""
+    last = _last_steps(rollouts)
+    is_cut, longest = rollouts.truncated[last] & ~rollouts.terminated[last], rollouts.lengths.max()
+    is_cut[-1] &= rollouts.lengths[-1] == longest  # The end of logging may have cut the last one short.
+    if is_cut.sum() < 2:
+        return None
+    # The length of an episode with missing steps is unknown.
+    is_cut[rollouts.episode[1:][rollouts.jumps() & (np.diff(rollouts.episode) == 0)]] = False
+    if rollouts.episodes_inferred:
+        is_cut[1:] &= (rollouts.terminated | rollouts.truncated)[last[:-1]]
+    is_shown = is_cut.sum() >= 2 and (rollouts.lengths[is_cut] == longest).all()
+    return int(longest) if is_shown and _is_in_order(rollouts) else None
+
+
+def first_steps(rollouts: Rollouts, terminal: Array) -> Array:
+    """The steps that are known to begin an episode. There are none in a shuffled log."""
+    firsts, last = rollouts.starts[:-1], _last_steps(rollouts)
+    step = rollouts.extras.get("step")
+    if step is not None and step.dtype.kind in "iuf" and (is_first := step[firsts] == step.min()).mean() > 0.5:
+        return np.asarray(firsts[is_first])
+    if (rollouts.state[firsts] == rollouts.state[0]).all():
+        return firsts
+    is_over = (rollouts.terminated | rollouts.truncated)[last] | terminal[rollouts.next_state[last]]
+    if not _is_in_order(rollouts, last[is_over]):
+        return firsts[:0]
+    if not rollouts.episodes_inferred:
+        return firsts
+    # A break in the chain may be a gap in the log, unless breaks come at regular intervals.
+    period = np.gcd.reduce(rollouts.lengths[:-1])
+    if period > 1 and not is_over.any() and (rollouts.lengths == period).sum() >= 3:
+        return np.arange(0, len(rollouts), period)
+    return firsts[np.append(is_over.any(), is_over[:-1])]
+
+
+def _is_in_order(rollouts: Rollouts, ends: Array | None = None) -> bool:
+    """Whether the chain of states breaks far less often than in a shuffled log, apart from where episodes end."""
+    should_follow = ~(rollouts.terminated | rollouts.truncated)
+    if not rollouts.episodes_inferred:
+        should_follow[_last_steps(rollouts)] = False
+    elif ends is not None:
+        should_follow[ends] = False
+    jumps = rollouts.jumps()[should_follow[:-1]].sum()
+    if jumps == 0:
+        return True
+    left, entered = (
+        np.bincount(states, minlength=rollouts.n_states) for states in (rollouts.state, rollouts.next_state)
+    )
+    if_shuffled = 1 - (left / len(rollouts)) @ (entered / len(rollouts))
+    return bool(jumps < if_shuffled * should_follow[:-1].sum() / 2)
