@@ -57,24 +57,28 @@ def refuse_possible_goals(rollouts: Rollouts, never_left: Array, terminal: Array
 
 def refuse_unflagged_ends(rollouts: Rollouts, outcome_of_step: Array, never_left: Array, terminal: Array) -> None:
     """Refuses a log in which some transition always ends its episode, although its next state goes on elsewhere."""
-    stops = _unexplained_stops(rollouts, terminal) & ~never_left[rollouts.next_state]
+    stops = _unexplained_stops(rollouts, terminal)
     if not stops.any() or _has_one_length(rollouts) or not _is_in_order(rollouts):
         return
-    seen, stopped = np.bincount(outcome_of_step), np.bincount(outcome_of_step, stops)
+    steps = np.flatnonzero(~(never_left | terminal)[rollouts.next_state])
+    if not stops[steps].any():
+        return
+    _, outcome, seen = np.unique(outcome_of_step[steps], return_inverse=True, return_counts=True)
+    stopped = np.bincount(outcome, stops[steps])
     # For each outcome, the log-likelihood ratio of "it ends the episode" to "episodes are cut at random".
-    log_ratio = np.where(stopped == seen, seen * np.log(len(rollouts) / rollouts.n_episodes), -np.inf)
+    log_ratio = np.where(stopped == seen, -seen * np.log(stops[steps].mean()), -np.inf)
     # Bayes factors for a prior that one outcome ends episodes, and that half do. By Markov's inequality, chance
     # seldom makes either large.
     shares = np.array([[1 / (len(seen) + 1)], [0.5]])
     log_factors = np.logaddexp(np.log(shares) + log_ratio, np.log1p(-shares)).sum(axis=1)
     if log_factors.max() > -np.log(_CHANCE):
-        step = np.argmax(log_ratio[outcome_of_step])
+        step = steps[np.argmax(log_ratio[outcome])]
         raise UnknownEndError(
-            f"all {seen[outcome_of_step[step]]:,} episodes stop when "
+            f"all {seen[log_ratio.argmax()]:,} episodes in which "
             f"{describe('action', rollouts.action_labels, rollouts.action[step])} leads from "
             f"{describe('state', rollouts.state_labels, rollouts.state[step])} to "
-            f"{describe('state', rollouts.state_labels, rollouts.next_state[step])}, but the log does not say why; "
-            "give it a column terminated for episodes that are over, or truncated for those that were cut short"
+            f"{describe('state', rollouts.state_labels, rollouts.next_state[step])} stop there, but the log does not "
+            "say why; give it a column terminated for episodes that are over, or truncated for those cut short"
         )
 
 

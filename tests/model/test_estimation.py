@@ -69,6 +69,14 @@ def test_dropping_the_flags_gives_the_same_values_or_a_refusal():
     assert 0 < refused < 40
 
 
+def test_episodes_that_are_cut_at_random_are_not_refused():
+    mdp = ring()
+    for seed in range(20):
+        rng, log = np.random.default_rng(seed), collect(mdp, Policy.uniform(mdp), steps=30 * (seed + 1), seed=seed)
+        episode = np.cumsum(rng.random(len(log)) < rng.uniform(0.05, 0.9))
+        assert estimate(Rollouts(episode, log.state, log.action, log.reward, log.next_state)).time_limit is None
+
+
 @pytest.mark.parametrize("flags", [{}, {"truncated": [0, 1] * 3}, {"terminated": [0, 1, 0, 0, 0, 0]}])
 def test_episodes_that_are_cut_short_need_no_option(flags):
     log = Rollouts([0, 0, 1, 1, 2, 2], [0, 1] * 3, [0] * 6, [-1] * 6, [1, 0, 1, 0, 1, 2], **flags)
