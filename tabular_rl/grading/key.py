@@ -30,10 +30,6 @@ _HOPELESS = 10
 _learning_discounts: weakref.WeakKeyDictionary[MDP, dict[Objective, float]] = weakref.WeakKeyDictionary()
 
 
-def graded_objective(mdp: MDP, objective: Objective | None = None) -> Objective:
-    return objective or Discounted(AnswerKey(mdp).learning_discount)
-
-
 def side_measure(measure: Callable[[], float]) -> float:
     """A measure beside the graded one. It is NaN if it cannot be computed, and never fails a grade."""
     try:

@@ -16,17 +16,6 @@ def policy_of(
     return Policy.of(mdp, read_policy(agent, observations, mdp.action_mask, behaviour=behaviour), on_invalid=on_invalid)
 
 
-def require_same_numbering(agent: Any, mdp: MDP | None) -> None:
-    """Refuses a solution or a belief agent from a model that has the environment's labels in another order."""
-    own = vars(agent).get("mdp", vars(agent).get("mdps", [None])[0]) if hasattr(agent, "__dict__") else None
-    for name in ("state_labels", "action_labels") if isinstance(own, MDP) and mdp not in (own, None) else ():
-        places = {label: place for place, label in enumerate(getattr(mdp, name))}
-        if any(places.get(label, place) != place for place, label in enumerate(getattr(own, name))):
-            raise ValueError(
-                f"its model's {name} are in another order than the environment's; load the data with {name}="
-            )
-
-
 def read_policy(agent: Any, observations: Observations, action_mask: Any, *, behaviour: bool) -> Policy:
     """The same without a model, so with any forbidden actions left as they are."""
     if is_sb3_model(agent):
@@ -36,4 +25,14 @@ def read_policy(agent: Any, observations: Observations, action_mask: Any, *, beh
     if not isinstance(policy, Policy) and not np.iterable(policy):
         hint = "; judge an agent that has no policy table with simulate" if hasattr(agent, "predict") else ""
         raise TypeError(f"expected an agent, an SB3 model, a Policy or an array, not {type(policy).__name__}{hint}")
-    return policy if isinstance(policy, Policy) else Policy.from_array(policy, *action_mask.shape)
+    policy = policy if isinstance(policy, Policy) else Policy.from_array(policy, *action_mask.shape)
+    return _named(policy, agent) if policy.state_labels is policy.action_labels is None else policy
+
+
+def _named(policy: Policy, agent: Any) -> Policy:
+    """A user's agent may give a bare table. That is in the numbering of the model or environment that it holds."""
+    for holder in (agent, getattr(getattr(agent, "env", None), "unwrapped", None)):
+        own = getattr(holder, "__dict__", {}).get("mdp")
+        if isinstance(own, MDP) and own.rewards.shape == (policy.n_states, policy.n_actions):
+            return policy.named_as(own)
+    return policy

@@ -1,11 +1,13 @@
 """A policy that meets another model is matched by its labels."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import oracles
 import pytest
 
 from tabular_rl import MDP, Discounted, FiniteHorizon, Policy, collect, estimate, evaluate, grade, solve
-from tabular_rl.envs import from_gymnasium
+from tabular_rl.envs import TabularMDPEnv, from_gymnasium
 from tabular_rl.model.labels import NamesAsMet
 from tabular_rl.planning import occupancy
 
@@ -83,3 +85,10 @@ def test_only_the_states_that_lead_to_an_unseen_action_are_unknown():
 def test_rounding_noise_is_no_probability(forest):
     assert Policy([[0.8, 0.2, 1 - 0.8 - 0.2]]).probabilities.tolist() == [[0.8, 0.2, 0]]
     assert forest.replace(initial=[0.8, 0.2, 1 - 0.8 - 0.2]).initial[2] == 0
+
+
+def test_a_bare_table_takes_the_names_of_its_agents_environment(forest):
+    agent = SimpleNamespace(env=TabularMDPEnv(forest), policy=np.array([0, 1, 1]))
+    other, _ = permuted(forest, np.random.default_rng(3))
+    assert grade(other, agent).value == pytest.approx(grade(forest, agent).value)
+    assert grade(other, agent.policy).value != pytest.approx(grade(forest, agent).value)
