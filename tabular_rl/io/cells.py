@@ -73,7 +73,7 @@ def _typed_cell(label: Hashable) -> str | None:
     return cell if _literal(cell) == label else None
 
 
-def _text(label: Hashable) -> str:
+def _text(label: object) -> str:
     return str.__str__(label) if isinstance(label, str) else str(label)
 
 
@@ -107,7 +107,7 @@ def value_cells(values: Array) -> Array:
     def cell(value: object) -> object:
         if isinstance(value, int | float | np.integer | np.floating | np.bool_):
             return value
-        text = _text(value)
+        text = _text(value.tolist() if isinstance(value, np.ndarray) else value)  # NumPy would abridge it.
         return _with_apostrophe(text) if text.lower() in ("inf", "infinity", "nan") else as_text(text)
 
     return np.array(

@@ -156,7 +156,7 @@ def _check_sums(table: Table, lines: OutcomeTable, states: Labels, actions: Labe
     if faulty.any():
         row = int(np.argmax(faulty))
         pair = f"state {states[lines.state[row]]!r}, action {actions[lines.action[row]]!r}"
-        could_be_a_log = totals[rows[row]] > 1.5
+        could_be_a_log = totals[rows[row]] > 1.5 or faulty.all()
         hint = "; if these are logged steps, give the probability another name with columns=" if could_be_a_log else ""
         table.refuse(faulty, f"the probabilities of {pair} {sum_complaint(totals[rows[row]])}{hint}")
 

@@ -31,6 +31,21 @@ def states_named(argument: str, names: Any, labels: Labels) -> Array:
     return chosen
 
 
+def numbers_from_text(options: dict[str, Any], labels: Any) -> dict[str, Any]:
+    """The options, with integers for the states that a command line can only give as text."""
+
+    def state(name: Any) -> Any:
+        is_number = isinstance(name, str) and name.isdecimal() and (labels is None or name not in list(labels))
+        return int(name) if is_number else name
+
+    options = dict(options)
+    if "initial" in options:
+        options["initial"] = state(options["initial"])
+    if isinstance(options.get("terminal"), tuple):
+        options["terminal"] = tuple(map(state, options["terminal"]))
+    return options
+
+
 def with_terminal(rollouts: Rollouts, names: Any) -> Rollouts:
     """The log with the steps into the named states flagged as terminated. `None` leaves it as it is."""
     return rollouts if names is None else rollouts.with_terminal(states_named("terminal", names, rollouts.state_labels))
@@ -39,14 +54,14 @@ def with_terminal(rollouts: Rollouts, names: Any) -> Rollouts:
 def renumbering(kind: str, own: Labels, given: Any) -> tuple[Array, Labels]:
     """The number that each of a model's `own` labels has among the `given` ones, and those.
 
-    They are matched by name. Only labels that share no name with the file's are taken as new names, in its order.
+    They are matched by name. They are taken in order only as names for a file that has nothing but numbers.
     """
     if given is None:
         return np.arange(len(own)), own
     given = checked_labels(kind, given, len(given))
     number_of = {label: number for number, label in enumerate(given)}
     numbers = np.array([number_of.get(label, -1) for label in spelt_as(own, given)])
-    if (numbers < 0).all():
+    if (numbers < 0).all() and all(type(label) is int for label in own):
         return np.arange(len(own)), checked_labels(kind, given, len(own))
     if (numbers < 0).any():
         raise ValueError(

@@ -13,7 +13,7 @@ import numpy as np
 from tabular_rl.archive import PathLike, check_format, label_from_json, label_to_json, read_arrays, write_archive
 from tabular_rl.checks import Array
 from tabular_rl.io import plain_npz
-from tabular_rl.io.names import renumbering, with_terminal
+from tabular_rl.io.names import numbers_from_text, renumbering, with_terminal
 from tabular_rl.model import MDP, Grid, Policy, Rollouts
 from tabular_rl.model.estimation import EstimatedMDP
 from tabular_rl.model.labels import NamesAsMet
@@ -139,7 +139,7 @@ def _model(saved: _Saved, options: dict[str, Any]) -> MDP:
         counts = np.zeros(shape)
         counts[np.ix_(states, actions)] = arrays["counts"]
         mdp = mdp.with_counts(counts)
-    return mdp.replace(**options)
+    return mdp.replace(**numbers_from_text(options, mdp.state_labels))
 
 
 def _policy(saved: _Saved, options: dict[str, Any]) -> Policy:

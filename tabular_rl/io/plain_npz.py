@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tabular_rl.checks import Array, numeric_array
+from tabular_rl.io.names import numbers_from_text
 from tabular_rl.model import MDP
 
 NEXT_STATES = "next-states"
@@ -56,7 +57,7 @@ def read(arrays: dict[str, Array], options: dict[str, Any]) -> MDP:
     arguments: dict[str, Any] = {
         _argument(name): array.item() if array.ndim == 0 else array for name, array in arrays.items()
     }
-    arguments |= options
+    arguments |= numbers_from_text(options, (arguments | options).get("state_labels"))
     if arguments.get("layout") == NEXT_STATES or np.ndim(arguments["transitions"]) == 2:
         return _from_next_states(**arguments)
     return MDP(**arguments)

@@ -117,10 +117,19 @@ def read(table: Table, options: dict[str, Any]) -> Rollouts:
 def _refuse_a_model(table: Table) -> None:
     """Refuses a table without episodes in which another column seems to say how likely each row is."""
     table.names.refuse_misspelling("probability")
-    for name, spelling in table.other_columns().items():
-        if not table.names.is_unknown(name) or (values := table.values(name)).dtype.kind not in "if":
+    unknown = {name: spelling for name, spelling in table.other_columns().items() if table.names.is_unknown(name)}
+    if not unknown:
+        return
+    (state, next_state), _ = table.labels("state", "next_state")
+    (action,), actions = table.labels("action")
+    pair = pd.factorize(state * len(actions) + action)[0]
+    rows = pd.DataFrame({"pair": pair, "next_state": next_state, "reward": table.numbers("reward")})
+    # Steps repeat each other, and the rows of a summary do not.
+    is_summary = rows.pair.duplicated().any() and not rows.duplicated().any()
+    for name, spelling in unknown.items():
+        if "propensity" in spelling or (values := table.values(name)).dtype.kind not in "if":
             continue
-        if spelling in _WEIGHTS or (values.min() >= 0 and _sums_to_one_by_pair(table, values)):
+        if (is_summary and spelling in _WEIGHTS) or _sums_to_one(values, pair):
             raise ValueError(
                 f"the column {name!r} seems to say how likely each row is. If the table is a model, pass "
                 f"columns={{{name!r}: 'probability'}}, and rescale=True for counts; if it is a log with a row for "
@@ -128,10 +137,9 @@ def _refuse_a_model(table: Table) -> None:
             )
 
 
-def _sums_to_one_by_pair(table: Table, values: Array) -> bool:
-    """As probabilities do, or percentages, give or take rounding. A column of ones says nothing."""
-    ((state,), _), ((action,), actions) = table.labels("state"), table.labels("action")
-    totals = np.bincount(pd.factorize(state * len(actions) + action)[0], values)
+def _sums_to_one(values: Array, pair: Array) -> bool:
+    """For each pair, as rounded probabilities or percentages do. A column of ones says nothing."""
+    totals = np.bincount(pair, values)
     return any(np.allclose(totals, whole, rtol=0.05) and (values != whole).any() for whole in (1, 100))
 
 

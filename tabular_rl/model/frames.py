@@ -42,8 +42,10 @@ def claim_steps(names: Columns) -> dict[str, int]:
 def read_frame(frame: "DataFrame", renaming: Mapping[Any, Any] | None, options: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Rollouts`, in which `options` override what the frame says."""
     names = Columns(frame.columns, renaming)
-    columns = {name: frame.iloc[:, place].to_numpy() for name, place in claim_steps(names).items()}
-    extras = {name: frame.iloc[:, place].to_numpy() for name, place in names.unclaimed().items()}
+    bare = frame.copy(deep=False)
+    bare.attrs = {}  # pandas would copy all the labels with each column.
+    columns = {name: bare.iloc[:, place].to_numpy() for name, place in claim_steps(names).items()}
+    extras = {name: bare.iloc[:, place].to_numpy() for name, place in names.unclaimed().items()}
     settings: dict[str, Any] = {}
     for kind in COLUMNS_OF:
         settings |= _match_labels(kind, columns, frame.attrs, options)

@@ -195,7 +195,9 @@ class Rollouts:
                 numbers that are not among them.
         """
         rollouts = cls(**read_frame(frame, columns, options))
-        rollouts.episodes_inferred |= bool(frame.attrs.get("episodes_inferred"))
+        if frame.attrs.get("episodes_inferred") and rollouts.episode_labels == tuple(range(rollouts.n_episodes)):
+            # The episodes may have been edited since `to_frame`, and are then the user's own.
+            rollouts.episodes_inferred = np.array_equal(np.diff(rollouts.episode) > 0, rollouts._breaks())
         return rollouts
 
     def __repr__(self) -> str:

@@ -135,6 +135,14 @@ def test_columns_that_only_describe_a_model_are_left_out():
     assert loaded(with_column(MACHINE, "gamma", 0.5)).discount == 0.5
 
 
+def test_labels_never_rename_a_tables_names_by_position():
+    with pytest.raises(ValueError, match="'good' is not among state_labels"):
+        loaded(MACHINE, state_labels=["Worn", "Good", "Gone"])
+    with pytest.raises(ValueError, match="'a' is not among state_labels"):
+        loaded("s,a,r,sp\n" + STEPS, state_labels=["x", "y", "z"])
+    assert loaded("s,a,r,sp\n0,0,1,1", state_labels=["x", "y", "z"]).to_frame().next_state[0] == "y"
+
+
 def test_a_log_without_episodes_breaks_where_the_chain_does():
     assert loaded("s,a,r,sp\n" + STEPS).lengths.tolist() == [2, 2]
     assert loaded(STEPS, columns=["s", "a", "r", "sp"]).returns.tolist() == [-3, -1]
@@ -142,6 +150,9 @@ def test_a_log_without_episodes_breaks_where_the_chain_does():
     assert loaded(flagged, columns={"done": "terminated"}).lengths.tolist() == [2, 1]
     frame = pd.DataFrame({"x": [0, 1, 0], "action": 0, "r": 1, "NextState": [1, 2, 1]})
     assert Rollouts.from_frame(frame, columns={"state": "x"}).lengths.tolist() == [2, 1]
+    edited = loaded("s,a,r,sp\n" + STEPS).to_frame().assign(episode=0)
+    assert not Rollouts.from_frame(edited).episodes_inferred
+    assert loaded(with_column("s,a,r,sp\n" + STEPS, "weight", 70)).extras["weight"][0] == 70
     with pytest.raises(ValueError, match="discount is not an option for a log"):
         loaded("s,a,r,sp\n" + STEPS, discount=0.9)
 
@@ -191,7 +202,7 @@ def test_a_table_of_next_states():
     mdp = load("chain.npz", max_bytes=10**5)
     assert solve(mdp, FiniteHorizon(9)).value == pytest.approx(3)
     assert evaluate(mdp, Policy.uniform(mdp), FiniteHorizon(3)).value == pytest.approx(-0.5 - 0.5 + 0.25)
-    assert solve(load("chain.npz", initial=2)).value == pytest.approx(5)
+    assert solve(load("chain.npz", initial="2")).value == pytest.approx(5)
     for changes, message in [
         ({"horizon": 5}, "did you mean 'time_limit'"),
         ({"transitions": arrays["transitions"] - 1}, "state 2, action 0: the next state is -2"),
