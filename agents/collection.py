@@ -9,7 +9,7 @@ from tabular_rl.agents.baselines import FixedPolicyAgent
 from tabular_rl.agents.belief import BeliefAgent
 from tabular_rl.agents.env_state import models_behind
 from tabular_rl.agents.loop import SteppedRunner, Transition
-from tabular_rl.agents.players import BeliefPlayer, PredictPlayer, has_table, seeded
+from tabular_rl.agents.players import BeliefPlayer, PredictPlayer, has_table, maskable_network, seeded
 from tabular_rl.checks import whole_number
 from tabular_rl.envs.step import Steps
 from tabular_rl.grading.policies import read_policy
@@ -51,13 +51,16 @@ def collect(
     mdp = player.named_by or _numbered_model(player.n_states, player.n_actions)
     limit = wanted if episodes is None else MAX_STEPS
 
-    if has_table(agent):
+    # Without a model, masks are known only as states are met, so a network that needs them is asked at each step.
+    network = maskable_network(agent) if player.key is None else None
+    if network is None and has_table(agent):
         policy = read_policy(agent, player.observations, player.allowed, behaviour=not deterministic).matched_to(mdp)
         for model in _models_of(player):
             Policy.of(model, policy)  # Refuses a policy that would take actions that an estimated model never saw.
         player.adopt(policy)
         chunks = player.run(limit)
     else:
+        agent = agent if network is None else network
         policy, chunks = None, _predicted(player, agent, mdp, limit, deterministic=deterministic)
     if episodes is not None:
         _require_ends(player, policy)

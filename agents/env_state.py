@@ -4,7 +4,7 @@ import itertools
 import random
 import zlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from types import ModuleType
 from typing import Any
@@ -21,8 +21,10 @@ _HIDDEN_BIT_ENV = "tabular_rl.envs.hidden.HiddenBitEnv"
 _KNOWN_STATE = ("s", "state", "_time", "_np_random", "_stream", "_draws")
 # Deep enough for `env.game.player.position`, without walking the whole of a table such as `P[state][action]`.
 _DEPTH = 3
-# Larger containers and arrays are tables rather than the state of an episode, and would be slow to compare.
-_MOST_ITEMS, _MOST_ENTRIES = 64, 2**16
+# Larger arrays are tables rather than the state of an episode, and would be slow to compare.
+_MOST_ENTRIES = 2**16
+# For the same reason, only this many items of a container are looked into, unless they are numbers or strings.
+_MOST_SEARCHED = 64
 _SCALARS = (int, float, str, np.generic, Enum)
 
 
@@ -94,7 +96,16 @@ def _summary(value: Any, depth: int) -> object:
         return value.getstate()
     if depth == 0 or isinstance(value, gym.Space | MDP | ModuleType | type):
         return None
-    is_container = isinstance(value, Mapping | list | tuple | set | frozenset | deque)
-    parts = value if is_container else getattr(value, "__dict__", {})
-    items = parts.values() if isinstance(parts, Mapping) else parts
-    return len(parts), [_summary(item, depth - 1) for item in itertools.islice(items, _MOST_ITEMS)]
+    items = list(itertools.islice(_parts(value), _MOST_ENTRIES))
+    searched = [_summary(item, depth - 1) for item in items[:_MOST_SEARCHED]]
+    return len(items), searched, [item for item in items[_MOST_SEARCHED:] if isinstance(item, _SCALARS)]
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """The items of a container, or the attributes of an object."""
+    if isinstance(value, Mapping):
+        return value.values()
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return value
+    in_slots = (getattr(value, name, None) for name in getattr(value, "__slots__", ()))
+    return *in_slots, *getattr(value, "__dict__", {}).values()

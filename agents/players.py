@@ -26,6 +26,12 @@ def has_table(agent: Any) -> bool:
     return hasattr(agent, "policy") or not hasattr(agent, "predict")
 
 
+def maskable_network(agent: Any) -> Any:
+    """The sb3-contrib model that an agent is or holds, if it must be shown action masks; else `None`."""
+    model = getattr(agent, "model", agent)
+    return model if is_sb3_model(model) and "action_masks" in inspect.signature(model.predict).parameters else None
+
+
 class PredictPlayer:
     """Asks an agent's `predict` for each action, with those of Stable-Baselines3's keywords that it takes."""
 

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from sb3_contrib import RecurrentPPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
 
 from tabular_rl import MDP, Policy, collect, estimate, grade, solve
 from tabular_rl.agents import BeliefAgent, QLearning, load_agent, make_agent, simulate
@@ -92,6 +92,13 @@ def test_actions_that_a_log_never_shows_are_refused(agent):
     assert collect(model, best, steps=13).reward.sum() == -13
     with pytest.raises(ValueError, match="never shows"):
         collect(model, agent, steps=5)
+
+
+def test_a_maskable_network_sees_the_masks_of_an_environment_without_a_model():
+    env = gym.make("tabular_rl/Gambler-v0", goal=8, time_limit=5, on_invalid="raise")
+    model = MaskablePPO("MlpPolicy", env, seed=0)
+    played = [collect(each, model, steps=60, seed=0).action for each in (env, gym.wrappers.TransformReward(env, float))]
+    np.testing.assert_array_equal(*played)
 
 
 def test_a_recurrent_network_is_played_with_its_memory():
