@@ -58,8 +58,11 @@ def write_archive(
     """Saves arrays beside a JSON header that names the `kind` of object and its format `version`."""
     text = json.dumps({**header, "kind": kind, "version": version})
     entries: dict[str, Any] = {**arrays, _HEADER: np.frombuffer(text.encode(), np.uint8)}
+    # Before NumPy 2.2, savez has no allow_pickle, and would store it as one more array.
+    if pickled := [name for name, array in entries.items() if np.asarray(array).dtype.hasobject]:
+        raise ValueError(f"cannot save {pickled[0]}: it holds Python objects, and loading those could run code")
     with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, **entries)
+        np.savez(file, **entries)
 
 
 def read_arrays(

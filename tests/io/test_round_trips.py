@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from tabular_rl import MDP, Discounted, Policy, Rollouts, collect, estimate, evaluate, solve
+from tabular_rl.archive import write_archive
 from tabular_rl.envs import catalogue
 from tabular_rl.io import load, save
 from tabular_rl.model.labels import NamesAsMet
@@ -64,6 +65,11 @@ def test_any_labels_come_back_in_their_order(name):
         for back in (load(name), Rollouts.from_frame(log.to_frame())):
             assert labels_of(back) == (states, actions)
             np.testing.assert_array_equal([back.state, back.action, back.reward, back.next_state], steps)
+
+
+def test_objects_are_never_pickled():
+    with pytest.raises(ValueError, match="Python objects"):
+        write_archive("objects.npz", "mdp", 1, {}, {"reward": np.array([{}])})
 
 
 def test_a_label_that_would_change_is_refused(forest):
