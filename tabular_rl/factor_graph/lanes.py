@@ -7,11 +7,12 @@ operations compile to whatever vector instructions the processor has.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from tabular_rl.jit import track_source
+from tabular_rl.jit import IS_INTERPRETED, track_source
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -26,7 +27,24 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(ir.FloatType(), lanes.width))
 
 
+def _store_as_python(numbers: Any, array: Any, index: Any) -> None:
+    array[index:][: len(numbers)] = numbers
+
+
+# What each operation means, on float32 arrays. These run when NUMBA_DISABLE_JIT=1.
+_AS_PYTHON: dict[str, Callable[..., Any]] = {
+    "splat": lambda number, width: np.full(width, number, np.float32),
+    "add": np.add,
+    "add_scaled": lambda total, scale, array, index: total + np.float32(scale) * array[index:][: len(total)],
+    "add_looked_up": lambda total, offsets, table, index: total + table[index:][offsets.astype(np.intp)],
+    "is_positive": lambda numbers: (numbers > 0).astype(np.float32),
+    "store": _store_as_python,
+}
+
+
 def _operation(definition: Callable[..., Any]) -> Any:
+    if IS_INTERPRETED:
+        return _AS_PYTHON[definition.__name__]
     return track_source(intrinsic(prefer_literal=True)(definition), definition)
 
 

@@ -144,6 +144,7 @@ import gymnasium as gym
 from tabular_rl import Average, Discounted, FiniteHorizon, Total, solve
 from tabular_rl.agents import make_agent
 from tabular_rl.envs import catalogue
+from tabular_rl.factor_graph import FactorGraph
 
 grid, found = catalogue.grid_4x3(), []
 for objective in (Discounted(0.9), FiniteHorizon(5), Total(), Average()):
@@ -154,6 +155,10 @@ for name in ("q-learning", "dyna-q", "sarsa-lambda", "actor-critic", "psrl"):
 envs = gym.make_vec("tabular_rl/Gambler-v0", num_envs=100, goal=10)
 envs.reset(seed=0)
 found.append(envs.step([1] * 100)[0].sum())
+graph = FactorGraph(3)
+graph.add_factor((0, 1), lambda a, b: a * b, weight=0.5)
+graph.add_factor((0, 1, 2), lambda a, b, c: a * b * c, weight=0.5)
+found.append(graph.sample(64, chains=32, burn_in=5, seed=0).sum())
 """
 
 
