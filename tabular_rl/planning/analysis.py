@@ -85,17 +85,18 @@ def stationary_distribution(mdp: MDP | MRP, policy: Any = None) -> Array:
     """(S,) long-run share of time in each state, from the start distribution. An episode that ends stays there."""
     mdp, policy, _ = _task(mdp, policy, Average())
     table, size = mdp.outcome_table(), mdp.n_states
-    # An episode that ends in state `s` moves to a copy of it, `size + s`, which it never leaves.
-    copies = size + np.arange(size)
-    sources = np.append(table.state, copies)
-    targets = np.append(table.next_state + size * table.terminated, copies)
-    chances = np.append(policy.probabilities[table.state, table.action] * table.probability, np.ones(size))
-    matrix = sparse.csr_array((chances, (sources, targets)), shape=(2 * size, 2 * size))
+    # An episode that ends in a state moves to a copy of that state, which it never leaves.
+    endings = np.unique(table.next_state[table.terminated])
+    copies = size + np.arange(len(endings))
+    targets = np.where(table.terminated, size + np.searchsorted(endings, table.next_state), table.next_state)
+    chances = policy.probabilities[table.state, table.action] * table.probability
+    places = (np.append(table.state, copies), np.append(targets, copies))
+    matrix = sparse.csr_array((np.append(chances, np.ones(len(copies))), places), shape=(size + len(copies),) * 2)
     matrix.eliminate_zeros()
-    share = LongRun(chain_from_matrix(matrix, np.zeros(2 * size))).distribution(np.append(mdp.initial, np.zeros(size)))[
-        0
-    ]
-    return np.asarray(share[:size] + share[size:])
+    long_run = LongRun(chain_from_matrix(matrix, np.zeros(matrix.shape[0])))
+    share = long_run.distribution(np.append(mdp.initial, np.zeros(len(copies))))[0]
+    share[endings] += share[copies]
+    return share[:size]
 
 
 def _expected_sum(mdp: MDP, policy: Policy, objective: Objective, by_pair: Array) -> Array:
@@ -142,8 +143,5 @@ def return_variance(mdp: MDP | MRP, policy: Any = None, objective: Objective | N
         raise ValueError("Average() has no return; use a discount, a horizon or Total()")
     if isinstance(objective, FiniteHorizon):
         return variance_over_horizon(mdp, policy, objective, evaluate(mdp, policy, objective).values_by_step)
-    values = evaluate(mdp, policy, objective).values
     with named_states(mdp.state_labels):
-        return variance_without_horizon(
-            mdp, policy, 1.0 if isinstance(objective, Total) else objective.discount, values
-        )
+        return variance_without_horizon(mdp, policy, 1.0 if isinstance(objective, Total) else objective.discount)

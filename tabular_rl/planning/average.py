@@ -6,9 +6,8 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.planning.bellman import advantages, best_rows
-from tabular_rl.planning.fundamental_matrix import ACCURACY
 from tabular_rl.planning.gain_bound import UNDERFLOW_MARGIN, best_gains
-from tabular_rl.planning.graph import end_components
+from tabular_rl.planning.graph import UNREACHED, end_components
 from tabular_rl.planning.iteration import far_sighted_rows
 from tabular_rl.planning.linear_program import average_rows
 from tabular_rl.planning.long_run import Gain, LongRun
@@ -17,6 +16,7 @@ from tabular_rl.planning.precise_iteration import LEAST_GAIN
 from tabular_rl.planning.problem import EPS, Problem
 from tabular_rl.planning.run import COLD, Answer, Run, Start, StateError
 from tabular_rl.planning.value_iteration import relative_value_iteration
+from tabular_rl.planning.verified_iteration import ACCURACY
 
 # Gains or biases that differ by this share of their size may be equal but for rounding.
 _TIE = 1024 * EPS
@@ -54,17 +54,18 @@ def average_solution(problem: Problem, run: Run, tol: float | None = None, start
     """As `solve_average`. The proof is made tighter, at some cost, if the first one does not reach `tol`."""
     if len(problem.reward) == problem.n_states:
         best = _evaluate(problem, np.arange(problem.n_states), run)
-        return AverageSolution(best.gain.values, best.rows, best.gain.errors + problem.reward_error, best.bias)
+        return AverageSolution(best.gain.values, best.rows, _proof(problem, best)[0], best.bias)
     best = _iterate(problem, _evaluate(problem, _first_rows(problem, run, start), run), run)
-    ceiling = np.full(problem.n_states, _highest_rate(problem, best))
+    errors, highest = _proof(problem, best)
+    ceiling = np.full(problem.n_states, highest)
     slack = ACCURACY * np.abs(best.gain.values) + best.gain.errors + UNDERFLOW_MARGIN + problem.reward_error
     if not (ceiling - best.gain.values <= np.minimum(slack, np.inf if tol is None else tol / 2)).all():
         tighter, rows = best_gains(problem, best.rows, run.aside())
         ceiling = np.minimum(ceiling, tighter)
         if _falls_short(best.gain, LongRun(problem.chain(rows)).gain(problem.reward[rows])):
             best = _iterate(problem, _evaluate(problem, rows, run), run)
-    errors = np.maximum(ceiling - best.gain.values, 0.0) + best.gain.errors + problem.reward_error
-    return AverageSolution(best.gain.values, best.rows, errors, best.bias)
+            errors = _proof(problem, best)[0]
+    return AverageSolution(best.gain.values, best.rows, np.maximum(ceiling - best.gain.values, 0.0) + errors, best.bias)
 
 
 def _first_rows(problem: Problem, run: Run, start: Start) -> Array:
@@ -90,6 +91,24 @@ def _evaluate(problem: Problem, rows: Array, run: Run, *, direct: bool = False) 
     except StateError:
         return _Evaluated(rows, long_run, gain, None, long_run.overflowing_bias(gain.excess(chain.reward)))
     return _Evaluated(rows, long_run, gain, bias, bias.rounded())
+
+
+def _proof(problem: Problem, policy: _Evaluated) -> tuple[Array, float]:
+    """Bounds on the errors of the policy's gains, and on the gain of any policy from any state.
+
+    A gain is an average, over the states where the policy settles, of the rewards and also of `r + P bias - bias`.
+    """
+    rows, long_run, gain, bias, _ = policy
+    settles = end_components(problem, problem.allowed)[1] if problem.can_end else problem.allowed
+    highest, errors = float(problem.reward.max(where=settles, initial=-np.inf)), gain.errors
+    if bias is not None:
+        rates, rounding = long_advantages(problem, long_run.balanced(bias, gain.excess(problem.reward[rows])))
+        highest = min(highest, float((rates + rounding).max(where=settles, initial=-np.inf)))
+        recurrent = rows[long_run.component != UNREACHED]
+        own = np.concatenate([(rates - rounding)[recurrent], (rates + rounding)[recurrent], [0.0] * problem.can_end])
+        errors = np.minimum(errors, np.maximum(own.max() - gain.values, gain.values - own.min()))
+    highest = max(highest, 0.0) if problem.can_end else highest
+    return errors + EPS * np.abs(gain.values) + problem.reward_error, highest + problem.reward_error
 
 
 def _falls_short(gain: Gain, other: Gain) -> bool:
@@ -146,13 +165,3 @@ def _narrow(
     slack = LEAST_GAIN * errors + RESOLUTION
     choice = best_rows(problem, gains - slack)
     return gains + slack >= ((gains - slack)[choice] - noise)[problem.owners()], choice
-
-
-def _highest_rate(problem: Problem, best: _Evaluated) -> float:
-    """No policy gains more than the largest reward where it settles, nor the largest `r + P bias - bias` there."""
-    rates = [problem.reward]
-    if best.long_bias is not None:
-        rates.append(np.add(*long_advantages(problem, best.long_bias)))
-    settles = end_components(problem, problem.allowed)[1] if problem.can_end else problem.allowed
-    highest = min(float(rate.max(where=settles, initial=-np.inf)) for rate in rates) + problem.reward_error
-    return max(highest, 0.0) if problem.can_end else highest

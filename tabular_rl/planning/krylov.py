@@ -145,7 +145,7 @@ class Krylov:
     def load(self, rows: Array) -> None:
         _factorise(self._problem, rows, self._order, self._rank, self._discount, self._factors)
 
-    def solve(self, right: Array, reduction: float) -> Array | None:
+    def solve(self, right: Array, reduction: float, most_iterations: float = np.inf) -> Array | None:
         """An `x` whose preconditioned residual has shrunk by `reduction`, or `None` if that takes too long."""
         if not self._factors.pivot.min() > 0:
             return None
@@ -158,7 +158,7 @@ class Krylov:
         chunk = max(1, min(_PATIENCE, 2 * 10**7 // (self._work + 10 * len(right))))
         taken, restart = 0, True
         while not norm <= reduction * first:
-            if taken >= _PATIENCE * (2 - np.log10(reduction)):
+            if taken >= min(most_iterations, _PATIENCE * (2 - np.log10(reduction))):
                 return None
             if restart:
                 direction[:] = residual

@@ -1,24 +1,24 @@
 """Where a chain settles, and what it earns there. Periodic chains and several recurrent classes are fine."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tabular_rl.checks import Array
-from tabular_rl.planning.fundamental_matrix import Bounded, FundamentalMatrix
-from tabular_rl.planning.graph import UNREACHED, end_components, flow_order
-from tabular_rl.planning.iteration import FAR_SIGHTED
-from tabular_rl.planning.krylov import Krylov
-from tabular_rl.planning.long_values import LongValues
-from tabular_rl.planning.ordering import FEW_STATES
+from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
+from tabular_rl.planning.graph import UNREACHED, end_components
+from tabular_rl.planning.long_values import LongValues, long_advantages
+from tabular_rl.planning.ordering import FEW_STATES, elimination_cost
 from tabular_rl.planning.precise_iteration import refine
-from tabular_rl.planning.problem import ENDED, EPS, Problem, chain_from_matrix
+from tabular_rl.planning.problem import ENDED, EPS, Problem
+from tabular_rl.planning.verified_iteration import Bounded, rough_visits
 
 # An anchor may be visited this many times less than the average state of its class. It costs the bias about a digit.
 _RAREST_ANCHOR = 16
 # A gain this close to its anchor's reward is measured from that reward, or the difference would lose its digits.
 _CLOSE_TO_ANCHOR = 1e-3
+# Over more steps than this, the rounding of `balanced` would outweigh what it removes.
+_LONGEST_BALANCED = 1e12
 
 
 def top_members(component: Array, scores: Array) -> Array:
@@ -65,14 +65,10 @@ class LongRun:
 
     def _rough_visits(self) -> Array:
         """A guess at the most visited states, which spares a large chain a second attempt."""
-        size, start = self._chain.n_states, self._recurrent.astype(np.float64)
-        if size <= FEW_STATES or not start.any():
+        start = self._recurrent.astype(np.float64)
+        if len(start) <= FEW_STATES or not start.any():
             return start
-        transposed = chain_from_matrix(self._chain.matrix().T, np.zeros(size))
-        krylov = Krylov(transposed, FAR_SIGHTED, flow_order(self._chain, start)[::-1].copy())
-        krylov.load(np.arange(size))
-        visits = krylov.solve(start, 1e-3)
-        return start if visits is None else visits
+        return rough_visits(self._chain, start, elimination_cost(self._chain))
 
     def _anchor_at(self, anchors: Array, direct: bool) -> None:
         size = self._chain.n_states
@@ -81,16 +77,20 @@ class LongRun:
         self.anchors, self._departures = anchors, self._chain.matrix()[anchors]
         self._stopped = self._chain.rebuilt(np.arange(size + 1), rows)
         self.matrix = FundamentalMatrix(self._stopped, direct=direct)
-        self._cycle_length = self._cycle_totals(np.ones(size))
+        self._steps = self._until_anchor(np.ones(size))
+        self._cycle_length = self._cycle_totals(np.ones(size), self._steps)
 
     def _with_anchors(self, by_state: Array, by_class: Array | float) -> Array:
         result = np.array(by_state, dtype=np.float64)
         result[self.anchors] = by_class
         return result
 
-    def _cycle_totals(self, reward: Array) -> Bounded:
+    def _until_anchor(self, reward: Array) -> Bounded:
+        """The expected reward from each recurrent state until it reaches its anchor."""
+        return self.matrix.totals(self._with_anchors(np.where(self._recurrent, reward, 0.0), 0.0))
+
+    def _cycle_totals(self, reward: Array, until: Bounded) -> Bounded:
         """For each class, the expected reward from its anchor until the first return."""
-        until = self.matrix.totals(self._with_anchors(np.where(self._recurrent, reward, 0.0), 0.0))
         first = reward[self.anchors]
         rounding = (2 * np.diff(self._departures.indptr) + self._chain.roundings) * EPS
         sizes = np.abs(first) + self._departures @ np.abs(until.values)
@@ -102,18 +102,7 @@ class LongRun:
 
     def class_gains(self, reward: Array) -> Bounded:
         """The long-run average of (S,) rewards in each recurrent class."""
-        total, length = self._cycle_totals(reward), self._cycle_length
-        gains = total.values / length.values
-        return Bounded(gains, (total.errors + np.abs(gains) * length.errors) / (length.values - length.errors))
-
-    def _long_totals(self, reward: Array) -> LongValues:
-        values = LongValues.zeros(len(reward))
-        refine(self._stopped.paying(reward), self.matrix, values)
-        return values
-
-    @cached_property
-    def _has_one_outcome(self) -> bool:
-        return len(self.anchors) == 1 and not self._chain.can_end
+        return self._cycle_totals(reward, self._until_anchor(reward)).over(self._cycle_length)
 
     def _settled(self, by_class: Array) -> Bounded:
         """Each state's expectation of a number that depends on the class it settles in, and is 0 if it ends."""
@@ -141,13 +130,26 @@ class LongRun:
         Raises:
             StateError: If it overflows.
         """
-        bias = self._long_totals(self._with_anchors(excess, 0.0))
+        bias = LongValues.zeros(len(excess))
+        refine(self._stopped.paying(self._with_anchors(excess, 0.0)), self.matrix, bias)
         offsets = -self.class_gains(bias.rounded()).values
-        if self._has_one_outcome:
+        if len(self.anchors) == 1 and not self._chain.can_end:
             bias.add(np.full(len(excess), offsets[0]))
         else:
             refine(self._stopped.paying(self._with_anchors(excess, offsets)), self.matrix, bias)
         return bias
+
+    def balanced(self, bias: LongValues, excess: Array) -> LongValues:
+        """A bias that proves tighter bounds on the gain.
+
+        The rounding error of the gain adds up over a cycle into the anchor's residual. This spreads it over the class.
+        """
+        residuals = long_advantages(self._chain.paying(excess), bias)[0][self.anchors]
+        per_step = np.append(residuals / self._cycle_length.values, 0.0)[self.component]
+        balanced = LongValues(bias.digits.copy(), bias.first_used.copy())
+        if self._steps.values.max() <= _LONGEST_BALANCED:
+            balanced.add(-per_step * np.where(self._recurrent, self._steps.values, 0.0))
+        return balanced
 
     def overflowing_bias(self, excess: Array) -> Array:
         """As `bias`, in doubles that are infinite where it overflows, and NaN where even its sign is unknown."""

@@ -42,6 +42,10 @@ class LongValues(NamedTuple):
         np.minimum(self.first_used, step.first_used, out=self.first_used)
         self.add(np.zeros(len(self.digits) - 1))  # Carries.
 
+    def drop_last_digit(self) -> None:
+        """Rounds away the noise that refinement leaves, so that values that should be equal are exactly equal."""
+        self.digits[:, -1] = 0.0
+
     def differences(self, states: Array, others: Array) -> Array:
         """The values of `states` less those of `others`, each to a relative error of 2 EPS."""
         result = np.empty(len(states))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from tabular_rl.checks import Array
-from tabular_rl.planning.graph import state_graph
+from tabular_rl.planning.graph import UNREACHED, distances, state_graph
 from tabular_rl.planning.problem import Problem
 from tabular_rl.planning.run import interruptibly
 
@@ -12,6 +12,19 @@ from tabular_rl.planning.run import interruptibly
 FEW_STATES = 150
 # A state with more neighbours than this times the square root of the number of states is a hub, as in AMD.
 _HUB_FACTOR = 10
+# Ordering and eliminating even a narrow chain take about as long as this many Krylov iterations.
+_LEAST_COST = 150
+
+
+def elimination_cost(chain: Problem) -> float:
+    """A rough guess at the time that elimination takes, in Krylov iterations.
+
+    Each level of a breadth-first search separates the chain, and elimination fills in the widest separator.
+    """
+    busiest = np.argmax(np.bincount(chain.successor, minlength=chain.n_states))
+    distance = distances(chain, chain.allowed, np.arange(chain.n_states) == busiest)
+    width = np.bincount(distance - UNREACHED).max()  # The states that the search misses count as one level.
+    return _LEAST_COST + float(width) ** 3 / (len(chain.successor) + chain.n_states)
 
 
 def elimination_order(chain: Problem) -> Array:

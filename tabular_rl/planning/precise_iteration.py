@@ -11,8 +11,8 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.planning.bellman import best_rows
-from tabular_rl.planning.fundamental_matrix import MOST_ROUNDS, FundamentalMatrix
-from tabular_rl.planning.graph import can_end_under
+from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
+from tabular_rl.planning.graph import can_end_under, states_with
 from tabular_rl.planning.long_values import LARGEST, RESOLUTION, LongValues, long_advantages, relative_rounding
 from tabular_rl.planning.problem import Problem
 from tabular_rl.planning.run import Run, StateError
@@ -40,14 +40,17 @@ def refine(chain: Problem, matrix: FundamentalMatrix, values: LongValues) -> Non
     Raises:
         StateError: If the values overflow.
     """
-    for count in range(_MOST_REFINEMENTS):
+    largest = np.inf
+    for _ in range(_MOST_REFINEMENTS):
         residuals, errors = long_advantages(chain, values)
         if not errors.max() < LARGEST * relative_rounding(chain).min():
             raise StateError(int(np.argmax(errors)), "has a value beyond double precision; use a discount or a horizon")
         is_wrong = np.abs(residuals) > errors + RESOLUTION
         if not is_wrong.any():
             return
-        matrix.is_direct |= count >= MOST_ROUNDS
+        if not np.abs(residuals[is_wrong]).max() < largest:
+            matrix.give_up_method()
+        largest = np.abs(residuals[is_wrong]).max()
         # The rounding noise of large values would drown the residuals of small ones.
         matrix.add_totals(values, np.where(np.abs(residuals) > (errors + RESOLUTION) / 2, residuals, 0.0))
     raise StateError(int(np.argmax(is_wrong)), "takes too long to leave for its value to be resolved; use a discount")
@@ -89,6 +92,11 @@ def iterate_precisely(problem: Problem, rows: Array, values: LongValues, run: Ru
             # Only a loop whose reward is within rounding of 0 can look better than ending.
             better = np.where(can_end_under(problem, better), better, rows)
         if (better == rows).all():
-            excess = gains - LEAST_GAIN * errors
-            return Optimum(kept_rows, rows, excess[best_rows(problem, excess)] > 0)
+            return Optimum(kept_rows, rows, _unproved(problem, values))
         rows = better
+
+
+def _unproved(problem: Problem, values: LongValues) -> Array:
+    values.drop_last_digit()
+    gains, errors = long_advantages(problem, values)
+    return states_with(problem, gains > LEAST_GAIN * errors)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from tabular_rl.checks import Array
 from tabular_rl.planning.bellman import advantages, best_rows
-from tabular_rl.planning.fundamental_matrix import ACCURACY, Bounded, FundamentalMatrix
+from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
 from tabular_rl.planning.graph import (
     can_end_under,
     can_reach,
@@ -29,12 +29,17 @@ from tabular_rl.planning.linear_program import discounted_rows
 from tabular_rl.planning.long_values import LongValues
 from tabular_rl.planning.path_bound import rise_and_fall
 from tabular_rl.planning.precise_iteration import Optimum, iterate_precisely, sensitivity
-from tabular_rl.planning.problem import Problem
+from tabular_rl.planning.problem import EPS, Problem
 from tabular_rl.planning.quotient import collapse
 from tabular_rl.planning.run import COLD, ConvergenceError, Run, Start, StateError
+from tabular_rl.planning.verified_iteration import ACCURACY, Bounded
 
 # Values closer than this are merged into a plateau. It is far enough above underflow to resolve what is left.
 _PLATEAU_HEIGHT = 1e-250
+# The rounding error of a reward of this size is still well above the last digit of a long value.
+_LEAST_REWARD = 1e-270
+# A bound above this share of the values leaves even their first digits in doubt.
+_USELESS_BOUND = 0.01
 
 
 class Solved(NamedTuple):
@@ -141,7 +146,15 @@ def _in_long_values(
     except StateError:
         if not np.isfinite(ceiling).all():
             raise
-    return Solved(values, optimum.rows, np.maximum(ceiling - values, 0.0) + errors)
+    errors = np.maximum(ceiling - values, 0.0) + errors
+    scale = max(np.abs(values).max(), problem.reward_error / EPS)
+    if problem.reward_error > 0 and errors.max() > _USELESS_BOUND * scale:
+        raise StateError(
+            int(np.argmax(errors)),
+            "can circle for so long, among rewards that cancel, that their rounding decides the total; "
+            "use a discount or a horizon",
+        )
+    return Solved(values, optimum.rows, errors)
 
 
 def _ceiling(problem: Problem, optimum: Optimum, values: LongValues, run: Run, may_merge: bool) -> Array:
@@ -182,5 +195,7 @@ def _ceiling_without_plateaus(problem: Problem, values: LongValues, run: Run) ->
     # Merging can close new free loops, which become single states in turn.
     loop, roaming = end_components(merged, merged.reward == 0)
     merged, rename, _ = collapse(merged, np.ones(count, dtype=bool), ~roaming, loop, np.full(loop.max() + 1, -np.inf))
+    # A tiny reward at every step raises the optimum too, and keeps all that is left clear of underflow.
+    merged = merged._replace(reward_error=merged.reward_error + _LEAST_REWARD)
     solved = _in_long_values(merged, run, far_sighted_rows(merged, run), may_merge=False)
     return np.asarray((solved.values + solved.errors)[rename[name]])

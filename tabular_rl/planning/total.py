@@ -92,9 +92,13 @@ def _examine_loops(problem: Problem, run: Run) -> _Loops:
     mixed = endless & in_component_with(problem.reward < 0)
     if not mixed.any():
         return _Loops(endless, potential, problem)
-    loops = collapse(problem, mixed, inside & mixed[problem.owners()], np.full(len(mixed), UNREACHED), np.empty(0))
+    # Idle loops become single states first. Their gain of 0 would hide whether the other loops lose.
+    usable = inside & mixed[problem.owners()]
+    idle, idling = end_components(problem, usable & (problem.reward == 0))
+    loops = collapse(problem, mixed, usable & ~idling, idle, np.full(idle.max() + 1, -np.inf))
     with renumbered(loops.name):
-        gain, _, error, bias = average_solution(loops.problem, run.aside())
+        solution = average_solution(loops.problem, run.aside())
+    gain, error, bias = (array[loops.name[mixed]] for array in (solution.gain, solution.errors, solution.bias))
     endless[mixed], potential[mixed] = gain > error, np.where(np.abs(gain) <= error, bias, 0.0)
     if not np.isfinite(potential).all():
         cause = "is in a loop whose rewards cancel, but only after sums beyond double precision; use a discount"

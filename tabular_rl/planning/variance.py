@@ -35,10 +35,10 @@ def variance_over_horizon(mdp: MDP, policy: Policy, objective: FiniteHorizon, va
     return variance
 
 
-def variance_without_horizon(mdp: MDP, policy: Policy, discount: float, values: Array) -> Array:
-    """(S,) variances, given the policy's values. They are NaN where those are infinite."""
-    size, finite = mdp.n_states, np.isfinite(values)
-    chain = chain_of(mdp, policy).discounted(discount)
+def variance_without_horizon(mdp: MDP, policy: Policy, discount: float) -> Array:
+    """(S,) variances. They are NaN where the values are not finite."""
+    size, chain = mdp.n_states, chain_of(mdp, policy).discounted(discount)
+    finite = np.isfinite(solve_total(chain, Run()).values) if discount == 1 else np.ones(size, dtype=bool)
     # The errors need differences between values, which doubles lose when episodes are long. A recurrent state's
     # value is 0 if it is finite, so the chain can stop there.
     moving = finite & (end_components(chain, chain.allowed)[0] == UNREACHED)

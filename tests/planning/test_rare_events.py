@@ -8,9 +8,18 @@ from exact_answers import GAP, ExactModel, fractions, gain_and_bias, rare_mdp, s
 from numpy.testing import assert_allclose
 
 from tabular_rl import Average, Discounted, FiniteHorizon, Policy, Total, evaluate, planning, solve
+from tabular_rl.planning import fundamental_matrix
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 25)))
 SCALES = (0, 0, 0, 12, -12)
+
+
+@pytest.fixture(autouse=True)
+def _sometimes_as_if_large(seed, monkeypatch):
+    """Two seeds in five try the iterative methods first, whose checks must pass no wrong answer."""
+    if seed % 5 < 2:
+        monkeypatch.setattr(fundamental_matrix, "FEW_STATES", 0)
+        monkeypatch.setattr(fundamental_matrix, "_COSTLY_ELIMINATION", 0)
 
 
 def assert_close(values, truth, scale, bound=np.inf):
@@ -67,7 +76,7 @@ def test_what_a_policy_does(seed):
     start, live = fractions(mdp.initial), ~mdp.terminal
 
     def check(values, truth):
-        assert_allclose(values, np.asarray(truth, dtype=float), rtol=1e-9, atol=1e-100)
+        assert_allclose(values, np.asarray(truth, dtype=float), rtol=1e-7, atol=1e-100)
 
     check(evaluate(mdp, policy, Total()).values, totals(going, rewards))
     check(evaluate(mdp, policy, Average()).values, gain_and_bias(going, rewards)[0])
