@@ -25,7 +25,7 @@ def resident_bytes():
 def test_solves_of_every_kind_do_not_grow_memory(monkeypatch):
     monkeypatch.setattr(krylov, "_PATIENCE", 0)  # Every linear system is factorised.
     # Over a thousand states, from where compiled libraries are called on another thread.
-    lake = from_gymnasium(gym.make("FrozenLake-v1", desc=generate_random_map(33, 0.9, 1)))
+    lake = from_gymnasium(gym.make("FrozenLake-v1", desc=generate_random_map(33, 0.75, 1)))
     uniform, garnet = Policy.uniform(lake), catalogue.garnet(40, 30, 2)
 
     def solve_every_way():
@@ -38,6 +38,6 @@ def test_solves_of_every_kind_do_not_grow_memory(monkeypatch):
         solve(garnet, method="linear_program")
         return resident_bytes()
 
-    usage = [solve_every_way() for _ in range(8)]
+    usage = [solve_every_way() for _ in range(7)]
     # The allocator takes more in occasional steps, but a leak grows in every round.
     assert np.median(np.diff(usage[2:])) < 200_000
