@@ -22,7 +22,7 @@ from tabular_rl.planning.verified_iteration import ACCURACY
 _TIE = 1024 * EPS
 # But biases of 1e15 that differ by 1 are not tied: a tie is at most this share of what one step changes.
 _WIDEST_TIE = 1e-6
-# Iteration stops after this many policies in a row with the same gain and bias, to within `_TIE`.
+# Iteration stops after this many policies in a row that raise neither the gain nor the bias.
 _PATIENCE = 10
 
 
@@ -115,6 +115,12 @@ def _falls_short(gain: Gain, other: Gain) -> bool:
     return bool((gain.values + gain.errors < other.values - other.errors).any())
 
 
+def _has_higher_bias(policy: _Evaluated, other: _Evaluated) -> bool:
+    if policy.long_bias is None or other.long_bias is None:
+        return policy.long_bias is not None
+    return bool((policy.bias - other.bias > _TIE * np.abs(other.bias)).any())
+
+
 def _iterate(problem: Problem, current: _Evaluated, run: Run) -> _Evaluated:
     """Improves the policy. It stops if the gain falls, which only an action wrongly seen as tied can cause."""
     kept, seen, idle = current, {hash(current.rows.tobytes())}, 0
@@ -123,9 +129,8 @@ def _iterate(problem: Problem, current: _Evaluated, run: Run) -> _Evaluated:
         current = _evaluate(problem, rows, run, direct=current.long_run.matrix.is_direct)
         if _falls_short(current.gain, kept.gain) or (current.long_bias is None and kept.long_bias is not None):
             break
-        pairs = ((current.gain.values, kept.gain.values), (current.bias, kept.bias))
-        is_same = all(np.allclose(new, old, rtol=_TIE, atol=0) for new, old in pairs)
-        kept, idle = (kept, idle + 1) if is_same else (current, 0)
+        has_risen = _falls_short(kept.gain, current.gain) or _has_higher_bias(current, kept)
+        kept, idle = (current, 0) if has_risen else (kept, idle + 1)
     return kept
 
 

@@ -11,7 +11,7 @@ from tabular_rl.checks import Array
 from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
 from tabular_rl.planning.graph import UNREACHED, can_end_under, end_components
 from tabular_rl.planning.long_run import LongRun, top_members
-from tabular_rl.planning.long_values import RESOLUTION, LongValues, long_advantages
+from tabular_rl.planning.long_values import LongValues, long_advantages
 from tabular_rl.planning.precise_iteration import improved, refine, sensitivity
 from tabular_rl.planning.problem import ENDED, Problem
 from tabular_rl.planning.quotient import collapse, lifted_rows
@@ -19,7 +19,7 @@ from tabular_rl.planning.run import Run, StateError, renumbered
 from tabular_rl.planning.shortest_path import solve_shortest_path
 
 # Every ceiling on a gain is this much higher than it need be, which keeps the proof's residuals clear of underflow.
-UNDERFLOW_MARGIN = 1e20 * RESOLUTION
+UNDERFLOW_MARGIN = 1e-220
 
 
 def best_gains(problem: Problem, rows: Array, run: Run) -> tuple[Array, Array]:
@@ -67,7 +67,11 @@ class _ComponentSearch:
 
     @property
     def ceilings(self) -> Array:
-        return np.asarray(self._levels + self._share * np.abs(self._levels) + self._reward_error)
+        """An upper bound on each component's best gain, which is also at most its largest reward."""
+        largest = np.full(len(self._levels), -np.inf)
+        components = self._component[self._stopping.owners()]
+        np.maximum.at(largest, components[self._inside], self._reward[self._inside])
+        return np.asarray(np.minimum(self._levels + self._share * np.abs(self._levels), largest) + self._reward_error)
 
     def run(self, rows: Array, run: Run) -> None:
         """Searches from the problem's policy `rows`."""

@@ -76,7 +76,7 @@ def iterate(
         least_scale = least_scale or 1e-3 * estimate.largest_value  # Values on their way to 0 need a scale too.
         scale = max(abs(estimate.least + shift), abs(estimate.greatest + shift), least_scale)
         floor = 32 * EPS * scale + 8 * residuals.rounding
-        # At discount 1, a policy that chases gains of the size of rounding ends up lingering for ever.
+        # At discount 1, a policy that chases gains of the size of rounding ends up circling almost for ever.
         least_gain = 8 * EPS * scale if discount == 1 else 0.0
         target = floor if tol is None else (tol - 4 * EPS * scale) / horizon
         if spread <= target:

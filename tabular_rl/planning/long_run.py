@@ -65,7 +65,7 @@ class LongRun:
 
     def _rough_visits(self) -> Array:
         """A guess at the most visited states, which spares a large chain a second attempt."""
-        start = self._recurrent.astype(np.float64)
+        start: Array = self._recurrent.astype(np.float64)
         if len(start) <= FEW_STATES or not start.any():
             return start
         return rough_visits(self._chain, start, elimination_cost(self._chain))

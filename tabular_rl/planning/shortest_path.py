@@ -171,7 +171,7 @@ def _ceiling(problem: Problem, optimum: Optimum, values: LongValues, run: Run, m
     if may_merge:
         with contextlib.suppress(StateError):
             ceiling = _ceiling_without_plateaus(problem, values, run.aside())
-            if (ceiling <= rounded + ACCURACY * np.abs(rounded).max()).all():
+            if (ceiling <= rounded + ACCURACY * np.abs(rounded).max() + len(rounded) * _PLATEAU_HEIGHT).all():
                 return ceiling
     raise StateError(
         int(np.argmax(unproved)),

@@ -188,7 +188,7 @@ class Regenerative:
             return None
         ends, arrives = self._outcomes
         trips = Bounded(initial @ arrives.values, initial @ arrives.errors).over(ends.at(self._anchor))
-        each = self._trip.visits(self._at_anchor, max(negligible / max(trips.values, 1.0), NEGLIGIBLE))
+        each = self._trip.visits(self._at_anchor, max(negligible / max(float(trips.values), 1.0), NEGLIGIBLE))
         return None if each is None or not np.isfinite(trips.errors) else first.plus(each.times(trips))
 
     def add_totals(self, values: LongValues, reward: Array) -> bool:

@@ -105,10 +105,10 @@ def test_threads_and_forks_change_nothing():
 
 
 @pytest.mark.parametrize(("size", "seed"), [(20, 2), (24, 0), (24, 1), (30, 0), (30, 3)])
-def test_lakes_where_tied_actions_can_linger_for_ever(size, seed):
+def test_lakes_where_tied_actions_can_circle_almost_for_ever(size, seed):
     mdp = from_gymnasium(gym.make("FrozenLake-v1", desc=generate_random_map(size, 0.9, seed)))
     best = solve(mdp, Total())
-    assert best.error_bound < 1e-4
+    assert best.error_bound < 1e-9
     assert (solve(mdp, FiniteHorizon(30_000)).values <= best.values + best.error_bound).all()
     np.testing.assert_allclose(evaluate(mdp, best.policy, Total()).values, best.values, atol=2 * best.error_bound)
 
