@@ -8,28 +8,44 @@ import gymnasium as gym
 from tabular_rl.envs.env import TabularMDPEnv
 from tabular_rl.envs.step import Steps
 
+# Enough steps that handing them over costs little beside taking them.
+_BATCH = 4096
+
 
 class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
     """Hands the steps taken in `env` to `report`, in batches. `flush` hands over the rest.
 
     Compiled agents pass it by, since they report their own steps.
+
+    Attributes:
+        steps_taken: The steps so far, whether or not they have been handed over.
     """
 
     def __init__(self, env: TabularMDPEnv, report: Callable[[Steps], None]) -> None:
         super().__init__(env)
         self._base, self._report, self._time = env, report, 0
         self._lines: list[tuple[Any, ...]] = []
+        self.steps_taken = 0
+        self._interrupt_at = -1
+        self._interrupt: Callable[[], None] = lambda: None
+
+    def interrupt_after(self, steps: int, interrupt: Callable[[], None]) -> None:
+        """Calls `interrupt` if the agent, having taken `steps` steps in all, is about to take another."""
+        self._interrupt_at, self._interrupt = steps, interrupt
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._time = 0
         return self._base.reset(**arguments)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self.steps_taken == self._interrupt_at:
+            self._interrupt()
         state = self._base.state
         _, reward, terminated, truncated, info = result = self._base.step(action)
         self._lines.append((self._time, state, info["action"], reward, self._base.state, terminated, truncated))
         self._time += 1
-        if len(self._lines) >= 4096:
+        self.steps_taken += 1
+        if len(self._lines) >= _BATCH:
             self.flush()
         return result
 
@@ -43,6 +59,7 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
     def stop(self) -> None:
         """For an agent that turns out to report its steps itself."""
         self._report = lambda steps: None
+        self._interrupt_at = -1
 
     def flush(self) -> None:
         steps = Steps.empty(len(self._lines))

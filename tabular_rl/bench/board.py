@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tabular_rl.bench.plan import Job
@@ -22,6 +23,21 @@ def _fresh_writer(folder: Path) -> EventWriter:
     return EventWriter(folder)
 
 
+def _hyperparameters(job: Job) -> dict[str, float | str]:
+    """A run's line in the HParams table.
+
+    TensorBoard cannot sort a column that holds both numbers and text, and later runs may bring either. So an agent's
+    setting goes under its own name if it is a number, and otherwise in a second column.
+    """
+    line: dict[str, float | str] = {}
+    for name, text in job.agent_settings.items():
+        if re.fullmatch(r"-?\d+(\.\d*)?(e[+-]?\d+)?", text):
+            line[name] = float(text)
+        elif name != "name":
+            line[f"{name} (text)"] = text.strip("'")
+    return line | {name: job.settings[name] for name in ("env", "agent", "seed", "steps", "objective")}
+
+
 class Board:
     """Runs are `environment/agent/seed_N`, and `environment/optimum` is the planner's line."""
 
@@ -31,36 +47,38 @@ class Board:
         self._last_step: dict[str, int] = {}
         self._begun: set[str] = set()
 
+    def keep_only(self, finished: Mapping[Job, Sequence[Row]]) -> None:
+        """Makes the board show just these runs: what failed or interrupted ones left may have had other settings."""
+        wanted = {self._run_folder(job) for job in finished}
+        for folder in set(self._folder.glob("*/*/seed_*")) - wanted:
+            shutil.rmtree(folder, ignore_errors=True)
+        for job, rows in finished.items():
+            for row in () if self._run_folder(job).exists() else rows:
+                self.add_row(job, row)
+
     def add_row(self, job: Job, row: Row) -> None:
         """A row may come twice, or late, from a run that was restarted after its worker was lost."""
         if row["step"] <= self._last_step.get(job.id, -1):
             return
-        home, settings = self._folder / _folder_name(job.task.label), job.settings
         if job.task.label not in self._begun:
             self._begun.add(job.task.label)
-            optimum = _fresh_writer(home / "optimum")
-            best = {name: row[f"optimal_{name}"] for name in ("value", "episode_return", "gain")}
-            line = {
-                f"exact/{name}": value for name, value in (best | {"gap": 0.0, "score": 1.0, "regret": 0.0}).items()
-            }
-            for step in (0, job.steps):
-                optimum.scalars(step, line)
+            self._add_optimum(job, row)
         if job.id not in self._writers:
-            writer = self._writers[job.id] = _fresh_writer(self._run_folder(job))
-            shown = {name: settings[name] for name in ("env", "agent", "seed", "steps", "objective")}
-            own = {name: _as_number(text.strip("'")) for name, text in job.agent_settings.items() if name != "name"}
-            writer.settings(own | shown)
+            self._writers[job.id] = _fresh_writer(self._run_folder(job))
+            self._writers[job.id].settings(_hyperparameters(job))
         self._last_step[job.id] = row["step"]
         self._writers[job.id].scalars(row["step"], tensorboard_tags(row))
+
+    def _add_optimum(self, job: Job, row: Row) -> None:
+        writer = _fresh_writer(self._folder / _folder_name(job.task.label) / "optimum")
+        best = {name: row[f"optimal_{name}"] for name in ("value", "episode_return", "gain")}
+        best |= {"gap": 0.0, "score": 1.0, "regret": 0.0}
+        for step in (0, job.steps):
+            writer.scalars(step, {f"exact/{name}": value for name, value in best.items()})
 
     def add_picture(self, job: Job, png: bytes) -> None:
         """Also to a run that finished before the benchmark was resumed."""
         (self._writers.get(job.id) or EventWriter(self._run_folder(job))).image(job.steps, "policy", png)
 
     def _run_folder(self, job: Job) -> Path:
-        return self._folder / _folder_name(job.task.label) / _folder_name(str(job.agent.label)) / f"seed_{job.seed}"
-
-
-def _as_number(text: str) -> float | str:
-    """HParams sorts and filters numbers by size."""
-    return float(text) if re.fullmatch(r"-?\d+(\.\d*)?(e[+-]?\d+)?", text) else text
+        return self._folder / _folder_name(job.task.label) / _folder_name(job.agent.label) / f"seed_{job.seed}"

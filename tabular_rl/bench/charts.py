@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.ticker import EngFormatter
 
 from tabular_rl.bench import statistics
-from tabular_rl.bench.plan import Job
+from tabular_rl.bench.plan import Job, answer_key
 from tabular_rl.bench.results import Results
-from tabular_rl.bench.run import Record, answer_key
+from tabular_rl.bench.run import Record
 from tabular_rl.model import Policy
+from tabular_rl.planning import Evaluation
 from tabular_rl.plotting import plot
 from tabular_rl.plotting.canvas import PALETTE, new_figure, plain
 
@@ -36,9 +37,12 @@ def leaderboard(results: Results) -> Any:
         colour = _style(results, line.agent)["color"]
         ax.plot([line.low, line.high], [place, place], color=colour, lw=7, alpha=0.4, solid_capstyle="butt")
         ax.plot(line.score, place, "o", color=colour)
+        if line.envs > 1:
+            ax.plot(line.worst_score, place, "x", color=colour)
     ax.axvline(1, color="black", ls="--", lw=1)
-    ax.set_yticks(range(len(board)), [plain(agent, 45) for agent in board["agent"]], fontsize=8)
-    ax.set(xlabel="interquartile mean score", ylim=(-0.6, len(board) - 0.4))
+    names = [plain(line.agent, 45) + (f" ({line.failed} failed)" if line.failed else "") for line in board.itertuples()]
+    ax.set_yticks(range(len(board)), names, fontsize=8)
+    ax.set(xlabel="mean score", ylim=(-0.6, len(board) - 0.4))
     return _finish(figure, legend=False)
 
 
@@ -54,31 +58,49 @@ def profiles(results: Results) -> Any:
     return _finish(figure)
 
 
+def _draw_mean(ax: Any, table: Any, label: str, style: dict[str, Any]) -> None:
+    """Draws the mean of a table of steps by seeds. The line has a gap wherever that is infinite."""
+    values = table.to_numpy(float)
+    draws = statistics.stratified_resamples([np.arange(values.shape[1])])
+    with np.errstate(invalid="ignore"):  # Infinities of both signs have no mean.
+        band = np.array([statistics.interval(line[draws].mean(axis=1)) for line in values])
+        means = values.mean(axis=1)
+    ax.fill_between(table.index, *band.T, where=np.isfinite(band).all(axis=1), color=style["color"], alpha=0.15, lw=0)
+    ax.plot(table.index, means, label=label, **style)
+    # A mark at the panel's edge shows that the line has left it, and is not missing.
+    for infinity, edge, marker in ((np.inf, 0.98, "^"), (-np.inf, 0.02, "v")):
+        steps = table.index[means == infinity]
+        ax.plot(steps, [edge] * len(steps), marker, color=style["color"], ms=4, transform=ax.get_xaxis_transform())
+
+
 def curves(results: Results, env: str) -> Any:
-    """Interquartile means over seeds, with bootstrap intervals, against the planner's line."""
+    """Means over the finished runs, with bootstrap intervals, against the planner's line."""
     rows = results.curves[results.curves["env"] == env]
+    failed = results.summary.set_index(["env", "agent"])["failed"]
     second = "episode_return" if rows["gain"].isna().all() else "gain"
     figure = new_figure(12, max(3.2, 0.5 + 0.2 * rows["agent"].nunique()))
     optima = {"score": 1.0, second: rows[f"optimal_{second}"].iloc[0], "regret": 0.0}
     for ax, (measure, optimum) in zip(figure.subplots(1, 3), optima.items(), strict=True):
         for agent, runs in rows.groupby("agent", sort=False):
-            table, style = runs.pivot(index="step", columns="seed", values=measure), _style(results, agent)
-            values = table.to_numpy(float)
-            draws = statistics.stratified_resamples([np.arange(values.shape[1])])
-            band = np.transpose([statistics.interval(statistics.interquartile_mean(line[draws])) for line in values])
-            ax.fill_between(table.index, *band, color=style["color"], alpha=0.15, lw=0)
-            ax.plot(table.index, statistics.interquartile_mean(values), label=plain(agent, 45), **style)
+            label = plain(agent, 45) + (f" ({failed[env, agent]} failed)" if failed[env, agent] else "")
+            _draw_mean(ax, runs.pivot(index="step", columns="seed", values=measure), label, _style(results, agent))
         if np.isfinite(optimum):
             ax.axhline(optimum, color="black", ls="--", lw=1, label="optimum")
         ax.set(xlabel="environment steps", ylabel=measure.replace("_", " "))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.axes[0].set_ylim(max(-0.25, figure.axes[0].get_ylim()[0]), 1.05)
+    # Under `Total()` scores end at -1. Elsewhere they have no floor, and one far below would flatten the rest.
+    figure.axes[0].set_ylim(max(-1.05, figure.axes[0].get_ylim()[0]), 1.05)
     figure.axes[2].set_yscale("symlog", linthresh=1)
     figure.axes[2].set_ylim(bottom=-0.2)
     return _finish(figure)
 
 
 def policy(job: Job, record: Record) -> Any:
-    key = answer_key(job.task)
-    result = key.evaluation(Policy.of(key.mdp, np.array(record["policy"])))
-    return plot(result, title=f"{job.agent.label}, seed {job.seed}")
+    """A run's final policy, on the values that it was graded by."""
+    key, table = answer_key(job.task), np.array(record["policy"])
+    first = Policy.from_actions(table, key.mdp.n_actions) if table.ndim == 1 else Policy(table)
+    title = f"{job.agent.label}, seed {job.seed}"
+    if "values" not in record:
+        return plot(key.evaluation(first), title=title)
+    graded = Evaluation(key.mdp, key.objective, first, np.array(record["values"]), record["error_bound"])
+    return plot(graded, title=f"{title}, first step")

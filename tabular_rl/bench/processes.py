@@ -1,134 +1,105 @@
-"""Runs jobs in local worker processes.
+"""Runs jobs in local worker processes, with loky.
 
-Workers start afresh instead of importing the caller's script, so no `__main__` guard is needed, and cloudpickle
-carries agents defined in a notebook. Each has its own pipes, so a crash loses one run only, and a worker ends as soon
-as its parent does.
+loky's workers do not import the caller's script, so no `__main__` guard is needed, and cloudpickle carries agents
+defined in a notebook. Each worker has an executor to itself, because a crash fails all the jobs of an executor.
 """
 
+import collections
 import contextlib
-import dataclasses
-import functools
-import os
-import pickle
-import queue
-import subprocess
+import multiprocessing
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from multiprocessing.connection import wait
 
-import cloudpickle
+from loky import ProcessPoolExecutor
 
+from tabular_rl.bench import worker
+from tabular_rl.bench.parcels import Event, packed
 from tabular_rl.bench.plan import Job
-from tabular_rl.bench.run import execute
+from tabular_rl.bench.run import Record
 
-Event = tuple[Job, str, dict[str, Any]]
-"""A job, "row" or "done", and the row or the record."""
+# A worker may be killed from outside, as when memory is short. A run that kills two is at fault itself.
 _ATTEMPTS = 2
-_ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_THREAD_LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# loky restarts a worker that grows by 300 MB, with a warning, but importing torch or solving a large model does that.
+_ENVIRONMENT = dict.fromkeys(_THREAD_LIMITS, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
-def packed(job: Job) -> list[bytes]:
-    """Field by field, so that a worker can recognise an agent or a model that it has already compiled or laid out."""
-    try:
-        return [cloudpickle.dumps(getattr(job, field.name)) for field in dataclasses.fields(job)]
-    except (TypeError, pickle.PicklingError) as error:
-        raise ValueError(f"cannot send {job.name} to a worker ({error}); use workers=1") from None
+class _Worker:
+    """One process, which is replaced if it dies, and the job that it is on.
 
+    Attributes:
+        job: The job in hand, if any.
+        rows: The pipe on which that job's rows arrive.
+    """
 
-_load = functools.lru_cache(128)(pickle.loads)
+    def __init__(self, on_done: Callable[[Future[Record]], None]) -> None:
+        self.job: Job | None = None
+        self._on_done = on_done
+        self._open()
 
-
-def unpacked(parcel: list[bytes]) -> Job:
-    return Job(*map(_load, parcel))
-
-
-def serve() -> None:
-    """A worker's main function."""
-    replies, inbox = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[list[bytes]]()
-    os.dup2(2, 1)  # Whatever an agent prints must not land among the replies.
-
-    def listen() -> None:
-        try:
-            with os.fdopen(os.dup(0), "rb") as requests:
-                while True:
-                    inbox.put(pickle.load(requests))
-        finally:
-            os._exit(0)
-
-    def reply(kind: str, content: dict[str, Any]) -> None:
-        sys.stdout.flush()
-        pickle.dump((kind, content), replies)
-        replies.flush()
-
-    threading.Thread(target=listen, daemon=True).start()
-    while True:
-        reply("done", execute(unpacked(inbox.get()), lambda row: reply("row", row)))
-
-
-class _Worker(threading.Thread):
-    """Feeds jobs to one process, and replaces the process if it dies."""
-
-    def __init__(self, jobs: queue.SimpleQueue[Job | None], events: queue.SimpleQueue[Event]) -> None:
-        super().__init__(daemon=True)
-        self._jobs, self._events, self._is_closed, self._lock = jobs, events, False, threading.Lock()
-        self._process = self._launch()
-
-    @staticmethod
-    def _launch() -> Any:
-        code = f"import sys; sys.path[:] = {[str(path) for path in sys.path]!r}; from {__name__} import serve; serve()"
-        return subprocess.Popen(
-            [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=-1,
-            env=os.environ | _ONE_THREAD, start_new_session=True,
-        )  # fmt: skip
-
-    def run(self) -> None:
-        while not self._is_closed and (job := self._jobs.get()) is not None:
-            try:
-                self._events.put((job, "done", self._result(job)))
-            except Exception as error:
-                self._events.put((job, "done", {"error": str(error)}))
-
-    def _result(self, job: Job) -> dict[str, Any]:
-        for _ in range(_ATTEMPTS):
-            try:
-                pickle.dump(packed(job), self._process.stdin)
-                self._process.stdin.flush()
-                while (message := pickle.load(self._process.stdout))[0] == "row":
-                    self._events.put((job, "row", message[1]))
-                return dict(message[1])
-            except (EOFError, OSError, pickle.UnpicklingError):
-                with self._lock:
-                    status = self._end_process()
-                    if self._is_closed:
-                        break
-                    self._process = self._launch()
-        return {"error": f"the worker process died with status {status}"}
-
-    def _end_process(self) -> int:
-        self._process.kill()
-        with contextlib.suppress(OSError, ValueError):
-            self._process.stdin.close()
-        self._process.stdout.close()
-        return int(self._process.wait())
+    def _open(self) -> None:
+        self.rows, self._far_end = multiprocessing.Pipe()
+        self._executor = ProcessPoolExecutor(
+            1, initializer=worker.start, initargs=(self._far_end, sys.path), env=_ENVIRONMENT
+        )
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            self._end_process()
+        self._executor.shutdown(kill_workers=True)
+        self.rows.close()
+        self._far_end.close()
+
+    def begin(self, job: Job) -> None:
+        self.job, self._attempts = job, 0
+        self._submit(job)
+
+    def _submit(self, job: Job) -> None:
+        self._attempts += 1
+        self._future: Future[Record]
+        try:
+            self._future = self._executor.submit(worker.run, packed(job))
+        except (ValueError, BrokenExecutor) as error:
+            self._future = Future()
+            self._future.set_exception(error)
+        self._future.add_done_callback(self._on_done)
+
+    def events(self) -> Iterator[Event]:
+        """What has happened since the last call, without waiting."""
+        if (job := self.job) is None:
+            return
+        is_done = self._future.done()  # Asked first, so that no row is left behind for the next job.
+        while self.rows.poll():
+            yield job, "row", self.rows.recv()
+        if not is_done:
+            return
+        error = self._future.exception()
+        if isinstance(error, BrokenExecutor):
+            self.close()
+            self._open()
+            if self._attempts < _ATTEMPTS:
+                self._submit(job)
+                return
+            error = RuntimeError(f"{error}\nthe worker process died")
+        self.job = None
+        yield job, "done", self._future.result() if error is None else {"error": str(error) or repr(error)}
 
 
-def in_processes(jobs: Sequence[Job], count: int) -> Iterator[Event]:
-    waiting, events = queue.SimpleQueue[Job | None](), queue.SimpleQueue[Event]()
-    for job in (*jobs, *[None] * count):
-        waiting.put(job)
-    with contextlib.ExitStack() as stack:
-        for _ in range(count):
-            stack.enter_context(contextlib.closing(_Worker(waiting, events))).start()
-        yield from until_done(events, len(jobs))
-
-
-def until_done(events: queue.SimpleQueue[Event], count: int) -> Iterator[Event]:
-    while count:
-        yield (event := events.get())
-        count -= event[1] == "done"
+def in_processes(jobs: Sequence[Job], count: int) -> Generator[Event, None, None]:
+    """The events of all the jobs, from `count` workers. Closing the generator ends the workers."""
+    waiting = collections.deque(jobs)
+    # Futures cannot be waited for together with pipes, so each one also signals on a pipe.
+    finished, signal = multiprocessing.Pipe(duplex=False)
+    with finished, signal, contextlib.ExitStack() as stack:
+        workers = [
+            stack.enter_context(contextlib.closing(_Worker(lambda _: signal.send_bytes(b"done")))) for _ in range(count)
+        ]
+        while waiting or any(each.job for each in workers):
+            for each in workers:
+                if each.job is None and waiting:
+                    each.begin(waiting.popleft())
+            wait([finished, *(each.rows for each in workers)])
+            while finished.poll():
+                finished.recv_bytes()
+            for each in workers:
+                yield from each.events()

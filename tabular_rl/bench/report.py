@@ -1,6 +1,7 @@
 """`report.html`: one file with no scripts and nothing to fetch."""
 
 import base64
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -13,10 +14,11 @@ import jinja2
 from tabular_rl.archive import atomic_write
 from tabular_rl.bench import charts
 from tabular_rl.bench.board import Board
-from tabular_rl.bench.plan import Job
-from tabular_rl.bench.results import TARGET_SCORE, Results, figure
+from tabular_rl.bench.plan import Job, run_name
+from tabular_rl.bench.results import TARGET_SCORE, Results, figure, last_line
 from tabular_rl.plotting.canvas import encoded
 
+# Each takes about a tenth of a second to draw, and tens of kilobytes.
 _MOST_PICTURES = 60
 
 
@@ -38,42 +40,57 @@ def _call(jobs: Sequence[Job]) -> str:
     lines.append(
         f"    steps={jobs[0].steps}, seeds={sorted({job.seed for job in jobs})}, checkpoints={jobs[0].checkpoints},"
     )
-    if len(objectives := {job.task.identity["objective"] for job in jobs}) == 1:
-        lines.append(f"    objective={objectives.pop()},")
+    if asked := next((job.task for job in jobs if job.task.asked_objective is not None), None):
+        lines.append(f"    objective={asked.identity['objective']},")
     return "\n".join([*lines, '    out="runs/again",', ")"])
 
 
+def _between(below: float, reached: float) -> str:
+    """When the target was reached, as far as the checkpoints tell."""
+    if not math.isfinite(reached):
+        return "not reached"
+    return figure(reached) if below == reached else f"{figure(below)} to {figure(reached)}"
+
+
+def _section(results: Results, jobs: Sequence[Job], most_pictures: int, board: Board) -> dict[str, Any]:
+    """What the page shows of the one environment that these jobs share."""
+    task = jobs[0].task
+    records = {run_name(record["settings"]): record for record in results.records}
+    first_finished: dict[str, Job] = {}
+    for job in jobs:
+        if job.name in records:
+            first_finished.setdefault(job.agent.label, job)
+    pictures = []
+    for job in list(first_finished.values())[:most_pictures]:
+        if records[job.name]["policy"] is not None:
+            content = encoded(charts.policy(job, records[job.name]), "png")
+            board.add_picture(job, content)
+            pictures.append(_address(content, "png"))
+    summary = results.summary.join(results.median_seconds, on=["env", "agent"])
+    return {
+        "task": task,
+        "lines": summary[summary["env"] == task.label].to_dict("records"),
+        "curves": _svg(charts.curves(results, task.label)) if first_finished else None,
+        "pictures": pictures,
+        "settings": {job.agent.label: job.agent_settings for job in jobs},
+        "file_name": re.sub(r"\W+", "_", task.label),
+    }
+
+
 def write_report(results: Results, jobs: Sequence[Job], path: Path, board: Board) -> None:
-    """`jobs` are those of `results.records`. The pictures of policies also go to TensorBoard."""
-    seconds = results.timings.groupby(["env", "agent"], sort=False)[["seconds", "seconds_to_target"]].median()
-    summary = results.summary.join(seconds, on=["env", "agent"])
-    firsts: dict[tuple[str, Any], tuple[Job, Any]] = {}
-    for job, record in zip(jobs, results.records, strict=True):
-        firsts.setdefault((job.task.label, job.agent.label), (job, record))
-    sections = []
-    for env, lines in summary.groupby("env", sort=False):
-        runs, pictures = [run for (label, _), run in firsts.items() if label == env], []
-        for job, record in runs[: max(1, _MOST_PICTURES // summary["env"].nunique())]:
-            if record["policy"] is not None:
-                content = encoded(charts.policy(job, record), "png")
-                board.add_picture(job, content)
-                pictures.append(_address(content, "png"))
-        sections.append({
-            "task": runs[0][0].task, "lines": lines.to_dict("records"), "curves": _svg(charts.curves(results, env)),
-            "pictures": pictures, "settings": {job.agent.label: job.agent_settings for job, _ in runs},
-            "file_name": re.sub(r"\W+", "_", env),
-        })  # fmt: skip
+    """`jobs` are all of the benchmark's, by environment. The pictures of policies also go to TensorBoard."""
+    by_env = [list(group) for _, group in itertools.groupby(jobs, lambda job: job.task)]
+    sections = [_section(results, group, max(1, _MOST_PICTURES // len(by_env)), board) for group in by_env]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["figure"] = figure
-    environment.filters["or_never"] = lambda number: figure(number) if math.isfinite(number) else "not reached"
+    environment.filters |= {"figure": figure, "last_line": last_line}
     has_scores = not results.leaderboard.empty
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
         results=results, sections=sections, steps=jobs[0].steps, target=TARGET_SCORE, call=_call(jobs),
-        leaderboard=has_scores and _svg(charts.leaderboard(results)),
+        between=_between, leaderboard=has_scores and _svg(charts.leaderboard(results)),
         profiles=has_scores and _svg(charts.profiles(results)),
         versions=dict.fromkeys(", ".join(map(" ".join, record["versions"].items())) for record in results.records),
     )  # fmt: skip
     with atomic_write(path) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="replace"))

@@ -1,16 +1,16 @@
 """A benchmark's results as tables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tabular_rl.archive import PathLike
 from tabular_rl.bench import statistics
+from tabular_rl.bench.plan import run_name
 from tabular_rl.bench.run import Record
 from tabular_rl.bench.store import read_records
 from tabular_rl.checks import Array
@@ -18,112 +18,168 @@ from tabular_rl.io.cells import as_text
 from tabular_rl.io.table import write_table
 
 TARGET_SCORE = 0.95
-_RUN = ["env", "agent", "seed"]
-_COLUMNS = [
-    *_RUN, "step", "value", "gap", "score", "episode_return", "regret", "behaviour_value", "gain", "ep_rew_mean",
-    "ep_len_mean", "optimal_value", "optimal_episode_return", "optimal_gain", "objective", "first_step_only",
-]  # fmt: skip
+_CELL = ["env", "agent"]
+_RUN = [*_CELL, "seed"]
+_MEASURES = ["value", "gap", "score", "episode_return", "regret", "behaviour_value", "gain"]
+_OPTIMA = ["optimal_value", "optimal_episode_return", "optimal_gain"]
+# Only runs of format version 1 have `first_step_only`: their scores judged a time-dependent policy by its first step.
+_COLUMNS = [*_RUN, "step", *_MEASURES, "ep_rew_mean", "ep_len_mean", *_OPTIMA, "objective", "first_step_only"]
+_TO_TARGET = ["steps_to_target", "seconds_to_target", "steps_below_target", "seconds_below_target"]
 
 
 class Results:
     """What `benchmark` returns. Only `timings` depends on the machine.
 
+    Args:
+        runs: The record of each run, finished or failed.
+        out: The folder, if there is one.
+
     Attributes:
         records: Each finished run, as stored.
         failures: The traceback of each run that failed, by the run's name.
-        out: The folder, if there is one.
     """
 
-    def __init__(self, records: Sequence[Record], failures: Mapping[str, str], out: Path | None) -> None:
-        self.records, self.failures, self.out = list(records), dict(failures), out
+    def __init__(self, runs: Sequence[Record], out: Path | None) -> None:
+        self._runs, self.out = list(runs), out
+        self.records = [run for run in runs if "error" not in run]
+        self.failures: dict[str, str] = {run_name(run["settings"]): run["error"] for run in runs if "error" in run}
 
     @cached_property
-    def curves(self) -> Any:
-        """A row for each run and checkpoint."""
-        return pd.DataFrame(
-            [record["settings"] | row for record in self.records for row in record["rows"]], columns=_COLUMNS
-        )
+    def curves(self) -> pd.DataFrame:
+        """A row for each finished run and checkpoint."""
+        rows = [{"first_step_only": False} | run["settings"] | row for run in self.records for row in run["rows"]]
+        return pd.DataFrame(rows, columns=_COLUMNS)
 
     @cached_property
-    def final(self) -> Any:
-        """Each run's last row."""
+    def final(self) -> pd.DataFrame:
+        """Each finished run's last row."""
         return self.curves.groupby(_RUN, sort=False).tail(1).reset_index(drop=True)
 
     @cached_property
-    def timings(self) -> Any:
-        """Each run's seconds of learning, without grading, and when it first scored 0.95 (inf if never)."""
-        lines = []
-        for record in self.records:
-            times = zip(record["rows"], record["seconds"], strict=True)
-            reached = next(
-                ((row["step"], time) for row, time in times if row["score"] >= TARGET_SCORE), (math.inf,) * 2
-            )
-            lines.append((*(record["settings"][name] for name in _RUN), record["seconds"][-1], *reached))
-        return pd.DataFrame(lines, columns=[*_RUN, "seconds", "steps_to_target", "seconds_to_target"])
+    def timings(self) -> pd.DataFrame:
+        """Each finished run's `seconds` of learning, and the checkpoints between which it first scored 0.95.
+
+        `steps_to_target` and `seconds_to_target` are those of the first checkpoint with that score, or inf.
+        `steps_below_target` and `seconds_below_target` are those of the checkpoint before it, or of the last.
+        """
+        lines = [
+            {name: run["settings"][name] for name in _RUN} | {"seconds": run["seconds"][-1]} | _time_to_target(run)
+            for run in self.records
+        ]
+        return pd.DataFrame(lines, columns=[*_RUN, "seconds", *_TO_TARGET])
 
     @cached_property
-    def summary(self) -> Any:
+    def _outcomes(self) -> pd.DataFrame:
+        """How each run ended. A failed one has no measures, and never reached the target."""
+        lines = []
+        for run in self._runs:
+            if "error" in run:
+                ending = {"failed": True} | dict.fromkeys(_TO_TARGET, math.inf)
+            else:
+                ending = {"failed": False, "seconds": run["seconds"][-1]} | run["rows"][-1] | _time_to_target(run)
+            lines.append({"first_step_only": False} | run["settings"] | ending)
+        return pd.DataFrame(lines, columns=[*_COLUMNS, "failed", "seconds", *_TO_TARGET])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
         """A row for each environment and agent: means over seeds at the last checkpoint.
 
-        `episode_return` averages the finite returns, and `infinite_returns` counts the others. `steps_to_target` is
-        the median number of steps to first score 0.95.
+        Of the `seeds`, `failed` crashed. Each of those counts as a `score` of 0, or as the lowest of the other seeds if
+        that is less; the other means are over the rest. `episode_return` averages the finite returns, and
+        `infinite_returns` counts the others. The median run first scored 0.95 after `steps_below_target` steps, and by
+        `steps_to_target`.
         """
-        final = self.final.assign(steps_to_target=self.timings["steps_to_target"])
-        final["infinite_returns"] = np.isinf(final["episode_return"].astype(float))
-        final["episode_return"] = final["episode_return"].mask(final["infinite_returns"])
-        means = {name: (name, "mean") for name in ("score", "value", "gap", "episode_return", "gain", "regret")}
-        shared = {name: (name, "first") for name in _COLUMNS[-5:]}
-        others = {"infinite_returns": ("infinite_returns", "sum"), "steps_to_target": ("steps_to_target", "median")}
-        return (
-            final.groupby(_RUN[:2], sort=False).agg(seeds=("seed", "size"), **means, **others, **shared).reset_index()
+        runs = self._outcomes.copy()
+        lowest = runs.groupby(_CELL)["score"].transform("min")
+        runs["score"] = runs["score"].mask(runs["failed"], np.fmin(lowest, 0.0))
+        runs["infinite_returns"] = np.isinf(runs["episode_return"])
+        runs["episode_return"] = runs["episode_return"].mask(runs["infinite_returns"])
+        runs[_OPTIMA] = runs.groupby("env")[_OPTIMA].transform("first")
+        table = runs.groupby(_CELL, sort=False).agg(
+            seeds=("seed", "size"),
+            **{name: (name, "mean") for name in ("score", "value", "gap", "episode_return", "gain", "regret")},
+            infinite_returns=("infinite_returns", "sum"),
+            steps_to_target=("steps_to_target", "median"),
+            **{name: (name, "first") for name in (*_OPTIMA, "objective")},
+            first_step_only=("first_step_only", "any"),
+            failed=("failed", "sum"),
+            steps_below_target=("steps_below_target", "median"),
         )
-
-    def scores(self, agent: str) -> list[Array]:
-        """An agent's final scores in each environment where the score is defined."""
-        runs = self.final[(self.final["agent"] == agent) & self.final["score"].notna()]
-        return [group.to_numpy(float) for _, group in runs.groupby("env", sort=False)["score"]]
+        return table.reset_index()
 
     @cached_property
-    def leaderboard(self) -> Any:
-        """Agents by their interquartile mean score over all runs, with a 95% stratified bootstrap interval."""
+    def median_seconds(self) -> pd.DataFrame:
+        """The seconds of `timings` as medians over seeds, indexed by environment and agent."""
+        columns = ["seconds", "seconds_below_target", "seconds_to_target"]
+        return self._outcomes.groupby(_CELL, sort=False)[columns].median()
+
+    @cached_property
+    def _ranked(self) -> pd.DataFrame:
+        """The runs that agents are compared on. A failed run's score is NaN."""
+        runs = self._outcomes
+        by_env = runs.assign(counts=runs["score"].notna() | runs["failed"]).groupby("env")
+        # In an unfinished benchmark, an agent must not gain from having skipped a hard environment.
+        is_shared = by_env["agent"].transform("nunique") == runs["agent"].nunique()
+        return runs[is_shared & by_env["counts"].transform("any")]
+
+    def scores(self, agent: str) -> list[Array]:
+        """An agent's final scores in each ranked environment. A run that failed or has no score has -inf."""
+        runs = self._ranked[self._ranked["agent"] == agent]
+        return [scores.fillna(-np.inf).to_numpy(float) for _, scores in runs.groupby("env", sort=False)["score"]]
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        """Agents by `score`: the mean over environments of the mean final score, with a 95% interval `low` to `high`.
+
+        A failed run, or a score below 0, counts as 0. `worst_score` is the mean in `worst_env`, `failed` counts the
+        failed `runs`, and `iqm` is the interquartile mean of all runs, which ignores the worst quarter.
+        """
         lines = []
-        for agent in self.final["agent"].unique():
-            if scores := self.scores(agent):
-                resampled = statistics.interquartile_mean(statistics.stratified_resamples(scores))
-                bounds = statistics.interval(resampled) if max(map(len, scores)) > 1 else (math.nan, math.nan)
-                pooled = np.concatenate(scores)
-                lines.append((agent, float(statistics.interquartile_mean(pooled)), *bounds, len(scores), len(pooled)))
-        board = pd.DataFrame(lines, columns=["agent", "score", "low", "high", "envs", "runs"])
-        return board.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+        for agent, runs in self._ranked.groupby("agent", sort=False):
+            scores = [np.maximum(each, 0.0) for each in self.scores(agent)]
+            means = pd.Series([each.mean() for each in scores], index=runs["env"].unique())
+            low, high = statistics.interval_of_mean(scores)
+            lines.append({
+                "agent": agent, "score": means.mean(), "low": low, "high": high, "envs": len(scores), "runs": len(runs),
+                "failed": runs["failed"].sum(), "worst_env": means.idxmin(), "worst_score": means.min(),
+                "iqm": float(statistics.interquartile_mean(np.concatenate(scores))),
+                "unclipped": runs["score"].mean(),
+            })  # fmt: skip
+        columns = ["agent", "score", "low", "high", "envs", "runs", "failed", "worst_env", "worst_score", "iqm"]
+        board = pd.DataFrame(lines, columns=[*columns, "unclipped"])
+        order = {"score": False, "failed": True, "unclipped": False}
+        return board.sort_values(list(order), ascending=list(order.values()), ignore_index=True)[columns]
 
     def write_tables(self, folder: Path) -> None:
+        """Writes `results.csv` and `summary.csv`."""
         for name, frame in (("results.csv", self.curves), ("summary.csv", self.summary)):
-            write_table(folder / name, frame.assign(**{column: frame[column].map(as_text) for column in _RUN[:2]}))
+            write_table(folder / name, frame.assign(**{column: frame[column].map(as_text) for column in _CELL}))
 
     def __str__(self) -> str:
         summary = self.summary.rename(columns={"optimal_episode_return": "best_return", "optimal_gain": "best_gain"})
-        if summary.empty:
-            return "No run has finished."
-        shown = [
-            "env",
-            "agent",
-            "seeds",
-            "score",
-            "gap",
-            "episode_return",
-            "best_return",
-            "gain",
-            "best_gain",
-            "regret",
-        ]
-        shown += ["infinite_returns"] * bool(summary["infinite_returns"].any())
+        measures = ["score", "gap", "episode_return", "best_return", "gain", "best_gain", "regret"]
+        counts = [name for name in ("infinite_returns", "failed") if summary[name].any()]
         summary["agent"] += np.where(summary["first_step_only"], "*", "")
-        text = summary[shown].dropna(axis=1, how="all").to_string(index=False, float_format=figure, na_rep="-")
-        return str(text) + "\n* score and gap judge the first step of a time-dependent policy" * bool(
-            summary["first_step_only"].any()
-        )
+        table = summary[[*_CELL, "seeds", *measures, *counts]].dropna(axis=1, how="all")
+        lines = [table.to_string(index=False, float_format=figure, na_rep="-")]
+        for objective, cells in summary.groupby("objective", sort=False):
+            lines.append(f"Graded under {objective}: {', '.join(cells['env'].unique())}")
+        if summary["first_step_only"].any():
+            lines.append("* score and gap judge the first step of a time-dependent policy")
+        return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _time_to_target(run: Record) -> dict[str, float]:
+    """The checkpoints on either side of the moment when a run first reached the target."""
+    below, reached = (0, 0.0), (math.inf, math.inf)
+    for row, seconds in zip(run["rows"], run["seconds"], strict=True):
+        if row["score"] >= TARGET_SCORE:
+            reached = row["step"], seconds
+            break
+        below = row["step"], seconds
+    return dict(zip(_TO_TARGET, (*reached, *below), strict=True))
 
 
 def figure(number: float) -> str:
@@ -131,11 +187,16 @@ def figure(number: float) -> str:
     return "-" if math.isnan(number) else f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
+def last_line(traceback: str) -> str:
+    """The line of a traceback that names the error."""
+    return traceback.strip().rpartition("\n")[2]
+
+
 class BenchmarkError(RuntimeError):
-    """Some runs failed. `results` holds the others, which are also stored."""
+    """Some runs failed. `results` holds the others, which are also stored, and counts the failures."""
 
     def __init__(self, results: Results) -> None:
-        lines = [f"  {name}: {text.strip().splitlines()[-1]}" for name, text in results.failures.items()]
+        lines = [f"  {name}: {last_line(text)}" for name, text in results.failures.items()]
         where = f"see {results.out / 'failures.txt'}" if results.out else next(iter(results.failures.values()))
         super().__init__(
             "\n".join([f"{len(lines)} of {len(lines) + len(results.records)} runs failed:", *lines[:10], where])
@@ -144,9 +205,7 @@ class BenchmarkError(RuntimeError):
 
 
 def load_results(folder: PathLike) -> Results:
-    """The runs that have finished in a benchmark's folder, even while it is still running."""
-    if not (records := read_records(Path(folder))):
+    """The runs that have finished or failed in a benchmark's folder, even while it is still running."""
+    if not (runs := read_records(Path(folder))):
         raise ValueError(f"{folder} holds no finished run")
-    return Results(
-        sorted(records.values(), key=lambda record: [record["settings"][name] for name in _RUN]), {}, Path(folder)
-    )
+    return Results(sorted(runs, key=lambda run: [run["settings"][name] for name in _RUN]), Path(folder))

@@ -1,45 +1,50 @@
 """One run of a benchmark, wherever it executes."""
 
-import functools
-import platform
-import time
+import contextlib
 import traceback
-from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import tabular_rl
-from tabular_rl.agents.base import BaseAgent
-from tabular_rl.bench.plan import Job, Task, build, is_built_on_base
+from tabular_rl.bench import software, training
+from tabular_rl.bench.inputs import files_read
+from tabular_rl.bench.plan import Job, answer_key
+from tabular_rl.bench.stopwatch import Stopwatch
 from tabular_rl.envs.conversion import native_env
-from tabular_rl.envs.recorder import StepRecorder
-from tabular_rl.grading import AnswerKey, Card
+from tabular_rl.envs.step import Steps
+from tabular_rl.grading import Card
 from tabular_rl.grading.tracker import Row, Tracker, checkpoint_steps
 
 Record = dict[str, Any]
 MAX_PICTURED_STATES = 40_000
-_keys: dict[str, AnswerKey] = {}
 
 
-def answer_key(task: Task) -> AnswerKey:
-    """Solved once in each process, for the latest few environments."""
-    name = repr(task.identity)
-    if (key := _keys.get(name)) is None:
-        if len(_keys) >= 16:
-            _keys.clear()
-        key = _keys[name] = AnswerKey(task.env.mdp, task.objective)
-    return key
+class _TimedTracker(Tracker):
+    """Keeps a run's rows, and the seconds of learning from the first checkpoint to each."""
 
+    def __init__(self, job: Job, marks: Sequence[int], report: Callable[[Row], None]) -> None:
+        super().__init__(answer_key(job.task), job.task.env.observations, self._keep)
+        self._marks, self._pass_on = marks, report
+        self.stopwatch = Stopwatch()
+        self.rows: list[Row] = []
+        self.seconds: list[float] = []
+        self.last_card: Card | None = None
 
-@functools.cache
-def _versions() -> dict[str, str]:
-    versions = {"tabular_rl": tabular_rl.__version__, "python": platform.python_version()}
-    for name in ("gymnasium", "numpy", "numba", "scipy", "stable-baselines3", "torch"):
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return versions
+    def observe(self, steps: Steps, copies: int = 1, first_copy: int = 0) -> None:
+        with self.stopwatch.paused():
+            super().observe(steps, copies, first_copy)
+
+    def checkpoint(self, step: int, agent: Any, extra: Mapping[str, float] | None = None) -> None:
+        with self.stopwatch.paused():
+            # The agent's own count of steps may include those of earlier training.
+            super().checkpoint(self._marks[len(self.rows)], agent, extra)
+        if len(self.rows) == 1:
+            self.stopwatch.start()
+
+    def _keep(self, row: Row, card: Card | None) -> None:
+        self.rows.append(row)
+        self.seconds.append(self.stopwatch.seconds)
+        self.last_card = card
+        self._pass_on(row)
 
 
 def execute(job: Job, report: Callable[[Row], None]) -> Record:
@@ -51,48 +56,40 @@ def execute(job: Job, report: Callable[[Row], None]) -> Record:
 
 
 def _run(job: Job, report: Callable[[Row], None]) -> Record:
-    key, env = answer_key(job.task), native_env(job.task.env)
-    rows: list[Row] = []
-    latest: list[Any] = []
-    seconds, resumed = [0.0], 0.0
-
-    def on_checkpoint(row: Row, card: Card | None) -> None:
-        nonlocal resumed
-        if rows:
-            seconds.append(seconds[-1] + tracker.paused_at - resumed)
-        rows.append(row)
-        latest[:] = [card]
-        report(row)
-        resumed = time.perf_counter()
-
-    tracker = Tracker(key, env.observations, on_checkpoint)
     marks = [0, *checkpoint_steps(job.steps, job.checkpoints)]
-    env.reset(seed=job.stream_seed + 1)
-    env.action_space.seed(job.stream_seed + 2)
-    # An agent with a loop of its own is watched through its environment.
-    recorder = StepRecorder(env, tracker.observe)
-    agent = build(
-        job.agent, env if is_built_on_base(job.agent.target) else recorder, job.stream_seed, job.task.objective
-    )
-    if isinstance(agent, BaseAgent):
-        recorder.stop()
-        agent.train(marks, tracker)
-    else:
-        _train_in_pieces(agent, marks, recorder, tracker)
-    pictured = latest[0].policy.at(0) if key.mdp.n_states <= MAX_PICTURED_STATES else None
+    tracker = _TimedTracker(job, marks, report)
+    env, agent, seed = native_env(job.task.env), job.agent, job.stream_seed
+    env.reset(seed=seed + 1)
+    env.action_space.seed(seed + 2)
+    inputs: dict[str, str] = {}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(tracker.stopwatch.ignoring_compilation())
+        if not agent.is_built_in:
+            stack.enter_context(training.as_in_a_worker(seed + 3))
+            if job.is_stored:
+                inputs = stack.enter_context(files_read())
+        if agent.is_built_on_base:
+            training.train_base_agent(agent.build(job.task, env, seed), marks, tracker)
+        else:
+            training.train(lambda watched: agent.build(job.task, watched, seed), env, marks, tracker)
+    if tracker.last_card is None or len(tracker.rows) != len(marks):
+        raise ValueError(f"the agent stopped for {len(tracker.rows)} of its {len(marks)} checkpoints")
     return {
         "settings": job.settings,
-        "versions": _versions(),
-        "rows": rows,
-        "seconds": seconds,
-        "policy": pictured and (pictured.actions if pictured.is_deterministic else pictured.probabilities).tolist(),
+        "versions": software.versions(),
+        "inputs": inputs,
+        "rows": tracker.rows,
+        "seconds": tracker.seconds,
+        **_for_a_picture(tracker.last_card),
     }
 
 
-def _train_in_pieces(agent: Any, marks: list[int], recorder: StepRecorder, tracker: Tracker) -> None:
-    for previous, mark in zip([0, *marks], marks, strict=False):
-        # An agent that overshot one checkpoint gets that many fewer steps before the next.
-        if (steps := mark - max(previous, tracker.steps_seen)) > 0:
-            agent.learn(steps)
-        recorder.flush()
-        tracker.checkpoint(mark, agent)
+def _for_a_picture(card: Card) -> Record:
+    """The final policy. A time-dependent one would be too large, so of that only the first step, and its values."""
+    if card.mdp.n_states > MAX_PICTURED_STATES:
+        return {"policy": None}
+    first = card.policy.at(0)
+    picture = {"policy": (first.actions if first.is_deterministic else first.probabilities).tolist()}
+    if card.policy.horizon is not None:
+        picture |= {"values": card.evaluation.values.tolist(), "error_bound": card.evaluation.error_bound}
+    return picture

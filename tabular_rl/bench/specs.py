@@ -2,19 +2,25 @@
 
 import ast
 import functools
-import hashlib
 import inspect
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabular_rl.bench.fingerprint import fingerprint
+from tabular_rl.bench.software import short_hash
 from tabular_rl.checks import one_of
+
+MAX_RUNS = 100_000
 
 
 class Spec(NamedTuple):
+    """An environment or an agent, with its settings."""
+
     label: str | None
     target: Any
     settings: dict[str, Any]
@@ -44,7 +50,7 @@ def _parsed(text: str) -> tuple[str, dict[str, Any]]:
     try:
         call: Any = ast.parse(f"_({match[2]})", mode="eval").body
         return match[1].strip(), {keyword.arg: _literal(keyword.value) for keyword in call.keywords}
-    except (SyntaxError, ValueError, TypeError, AttributeError) as error:
+    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError) as error:
         raise ValueError(
             f"cannot read the settings in {text!r}; write them as name(setting=0.1, other='text'): {error}"
         ) from None
@@ -57,8 +63,8 @@ def _value(value: Any) -> Any:
     return value
 
 
-def expand(specs: Any) -> Iterator[Spec]:
-    """One spec for each combination of settings, from one entry, a list of entries, or a dict of them by label."""
+def _entries(specs: Any) -> Iterator[Spec]:
+    """One spec for each entry, with its grids still among the settings."""
     if isinstance(specs, Mapping) and "name" not in specs:
         labelled = list(specs.items())
     else:
@@ -75,57 +81,56 @@ def expand(specs: Any) -> Iterator[Spec]:
         if isinstance(target, str):
             target, inline = _parsed(target)
             settings = inline | settings
-        varied = {name: values for name, values in settings.items() if isinstance(values, _Grid)}
-        if not all(varied.values()):
+        if not all(_varied(settings).values()):
             raise ValueError(f"a grid of {target} has no values")
+        yield Spec(label, target, settings)
+
+
+def _varied(settings: Mapping[str, Any]) -> dict[str, _Grid]:
+    return {name: values for name, values in settings.items() if isinstance(values, _Grid)}
+
+
+def require_few_runs(count: int) -> None:
+    """Refuses a benchmark of more than `MAX_RUNS` runs."""
+    if count > MAX_RUNS:
+        shown = f"{count:,}" if count < 10**18 else f"10^{int(math.log10(count))}"
+        raise ValueError(f"{shown} runs is over the limit of {MAX_RUNS:,}; use smaller grids or fewer seeds")
+
+
+def expand(specs: Any) -> list[Spec]:
+    """One spec for each combination of settings, from one entry, a list of entries, or a dict of them by label.
+
+    Raises:
+        ValueError: If there would be more than `MAX_RUNS`, before any is made.
+    """
+    entries = list(_entries(specs))
+    require_few_runs(sum(math.prod(map(len, _varied(entry.settings).values())) for entry in entries))
+    expanded = []
+    for label, target, settings in entries:
+        varied = _varied(settings)
         for values in itertools.product(*varied.values()):
             chosen = dict(zip(varied, values, strict=True))
-            yield Spec(None if label is None else with_settings(str(label), chosen), target, settings | chosen)
+            own_label = None if label is None else with_settings(str(label), chosen)
+            expanded.append(Spec(own_label, target, settings | chosen))
+    return expanded
 
 
 def with_settings(name: str, settings: Mapping[str, Any]) -> str:
+    """`name(setting=value, ...)`, or just the name."""
     return f"{name}({', '.join(f'{key}={described(value)}' for key, value in settings.items())})" if settings else name
 
 
-def _short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
-
-
 def described(value: Any) -> str:
-    """Text that is the same in every process, and differs if the value or its code does."""
+    """Short text for labels and tables, the same in every process. Unlike a fingerprint, it may hide a difference."""
     if isinstance(value, functools.partial):
         return with_settings(described(value.func), {"arguments": value.args, **value.keywords})
     if inspect.isclass(value) or inspect.isfunction(value):
-        return f"{value.__name__}#{_short_hash(repr(_ingredients(value, set())).encode())}"
+        is_local = "<" in value.__qualname__  # Lambdas and closures share their names.
+        return f"{value.__name__}#{fingerprint(value).digest[:12]}" if is_local else value.__name__
     if isinstance(value, np.ndarray):
-        return f"array#{_short_hash(np.ascontiguousarray(value).tobytes())}"
+        return f"array#{short_hash(value.tobytes())[:12]}"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {described(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, set | frozenset) and value:
+        return "{" + ", ".join(sorted(map(described, value))) + "}"
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value.item() if isinstance(value, np.generic) else value))
-
-
-def _ingredients(code: Any, seen: set[int]) -> list[Any]:
-    """What a class or function does: its code, and the constants and own helpers that it reads."""
-    seen.add(id(code))
-    if inspect.isclass(code):
-        own = (base for base in code.__mro__ if base.__module__ == code.__module__)
-        parts = [
-            item for base in own for name, item in vars(base).items() if not name.startswith("_") or name == "__init__"
-        ]
-        found = [base.__qualname__ for base in code.__mro__]
-    else:
-        bodies = [code.__code__]
-        for body in bodies:
-            bodies += [item for item in body.co_consts if inspect.iscode(item)]
-        names = [name for body in bodies for name in body.co_names]
-        parts = [cell.cell_contents for cell in code.__closure__ or ()] + [code.__defaults__, code.__kwdefaults__]
-        parts += [code.__globals__[name] for name in names if name in code.__globals__]
-        parts += [item for body in bodies for item in body.co_consts if not inspect.iscode(item)]
-        found = [*names, *(body.co_code for body in bodies)]
-    for part in (getattr(part, "fget", getattr(part, "__func__", part)) for part in parts):
-        if inspect.isclass(part) or inspect.isfunction(part):
-            is_own = part.__module__ == code.__module__ and id(part) not in seen
-            found += _ingredients(part, seen) if is_own else [part.__qualname__]
-        elif isinstance(part, int | float | str | tuple | dict | np.ndarray | np.generic):
-            found.append(described(part))
-    return found

@@ -52,10 +52,9 @@ def bench(config: Path | None, **flags: Any) -> None:
 
 def _show(results: Any) -> None:
     click.echo(results)
-    if results.records:
-        click.echo(f"\nTable:  {results.out / 'results.csv'}")
-        click.echo(f"Curves: tensorboard --logdir {shlex.quote(str(results.out / 'tensorboard'))}")
-        click.echo(f"Report: {results.out / 'report.html'}")
+    click.echo(f"\nTable:  {results.out / 'results.csv'}")
+    click.echo(f"Curves: tensorboard --logdir {shlex.quote(str(results.out / 'tensorboard'))}")
+    click.echo(f"Report: {results.out / 'report.html'}")
 
 
 def _read(config: Path) -> dict[str, Any]:
@@ -67,7 +66,7 @@ def _read(config: Path) -> dict[str, Any]:
         options = tomllib.loads(config.read_text(encoding="utf-8-sig"))
         for key in options:
             one_of("key", key, _KEYS)
-        specs, options["envs"] = list(expand(options.get("envs", []))), []
+        specs, options["envs"] = expand(options.get("envs", [])), []
     except ValueError as error:
         raise ValueError(f"{config}: {error}") from None
     for label, target, settings in specs:

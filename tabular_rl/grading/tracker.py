@@ -1,7 +1,6 @@
 """Follows one run: it watches every step, and grades the agent at checkpoints."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -56,7 +55,6 @@ class Tracker:
         self._regret = None if key is None else Regret(key)
         self._running, self._recent = np.zeros(1), np.zeros((_RECENT_EPISODES, 2))
         self._episodes = self.steps_seen = 0
-        self.paused_at = 0.0
 
     def observe(self, steps: Steps, copies: int = 1, first_copy: int = 0) -> None:
         """Takes the next steps. Those of a vector environment go through its `copies` in turn."""
@@ -68,16 +66,16 @@ class Tracker:
             self._regret.add(steps.time, steps.state, steps.action)
 
     def checkpoint(self, step: int, agent: Any, extra: Mapping[str, float] | None = None) -> None:
-        self.paused_at = time.perf_counter()
+        """Reports a row. With `None` for an agent that cannot be graded yet, the measures of its policy are NaN."""
         row: Row = {"step": step}
-        card = None if self._key is None else graded(self._key, agent, self._observations)
-        if card is not None and self._regret is not None:
-            row |= {
-                name: getattr(card, name)
-                for name in (*_EXACT, "optimal_value", "optimal_episode_return", "optimal_gain")
-            }
+        card = None
+        if self._key is not None and self._regret is not None:
+            card = None if agent is None else graded(self._key, agent, self._observations)
+            row |= {name: math.nan if card is None else getattr(card, name) for name in _EXACT}
+            row["optimal_value"] = self._key.solution.value
+            row["optimal_episode_return"] = self._key.optimal_episode_return
+            row["optimal_gain"] = self._key.optimal_gain
             # An agent that never stepped the environment has no regret to speak of.
             row["regret"] = self._regret.total if self.steps_seen or step == 0 else math.nan
-            row["first_step_only"] = card.first_step_only
         means = self._recent[: self._episodes].mean(axis=0) if self._episodes else (math.nan, math.nan)
         self._report(row | {"ep_rew_mean": float(means[0]), "ep_len_mean": float(means[1]), **(extra or {})}, card)

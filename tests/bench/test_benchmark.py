@@ -108,7 +108,8 @@ def test_grids_objectives_and_infinite_returns():
 def test_a_failure_is_reported_and_spares_the_others(fail, workers, message):
     with pytest.raises(BenchmarkError, match=f"(?s)1 of 2 runs failed.*{message}") as caught:
         benchmark(**SMALL | {"agents": [plain_agent(fail), "q-learning"], "workers": workers, "seeds": 1}, out="out")
-    assert caught.value.results.summary.agent.tolist() == ["q-learning"]
+    assert caught.value.results.final.agent.tolist() == ["q-learning"]
+    assert caught.value.results.summary.failed.tolist() == [1, 0]
     assert message in Path("out/report.html").read_text()
     benchmark(**SMALL | {"agents": [plain_agent(), "q-learning"], "seeds": 1}, out="out")
     assert not Path("out/failures.txt").exists()

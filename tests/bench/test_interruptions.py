@@ -69,7 +69,7 @@ def assert_complete(expected):
 def test_the_same_command_finishes_what_is_missing(launch, expected, interruption):
     first = launch(*COMMAND, "--workers=2", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(stored)
-    workers = psutil.Process(first.pid).children()
+    workers = psutil.Process(first.pid).children(recursive=True)
     first.send_signal(interruption)
     assert first.wait(30) != 0
     wait_until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in workers))
