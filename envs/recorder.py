@@ -23,11 +23,12 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: TabularMDPEnv, report: Callable[[Steps], None]) -> None:
         super().__init__(env)
-        self._base, self._report, self._time = env, report, 0
+        self._base, self._time = env, 0
+        self._report: Callable[[Steps], None] | None = report
         self._lines: list[tuple[Any, ...]] = []
         self.steps_taken = 0
-        self._interrupt_at = -1
-        self._interrupt: Callable[[], None] = lambda: None
+        self._interrupt_at = 0
+        self._interrupt: Callable[[], None] | None = None
 
     def interrupt_after(self, steps: int, interrupt: Callable[[], None]) -> None:
         """Calls `interrupt` if the agent, having taken `steps` steps in all, is about to take another."""
@@ -38,7 +39,7 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
         return self._base.reset(**arguments)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self.steps_taken == self._interrupt_at:
+        if self.steps_taken == self._interrupt_at and self._interrupt is not None:
             self._interrupt()
         state = self._base.state
         _, reward, terminated, truncated, info = result = self._base.step(action)
@@ -57,13 +58,17 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
         return self._base.action_masks()
 
     def stop(self) -> None:
-        """For an agent that turns out to report its steps itself."""
-        self._report = lambda steps: None
-        self._interrupt_at = -1
+        """Ends the reports, as for an agent that turns out to report its steps itself."""
+        self._report = self._interrupt = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as an agent makes to plan in, reports nothing."""
+        return vars(self) | {"_report": None, "_interrupt": None, "_lines": []}
 
     def flush(self) -> None:
         steps = Steps.empty(len(self._lines))
         for column, values in zip(steps, zip(*self._lines, strict=True), strict=False):
             column[:] = values
         self._lines = []
-        self._report(steps)
+        if self._report is not None:
+            self._report(steps)

@@ -13,6 +13,7 @@ import functools
 import importlib
 import importlib.util
 import io
+import itertools
 import os
 import runpy
 import sys
@@ -93,6 +94,13 @@ def _importable(name: object) -> types.ModuleType | None:
     return None if module is sys.modules["__main__"] else module
 
 
+def _is_plain(items: Sequence[Any]) -> bool:
+    """Whether `repr` shows all of the items, which is much faster for long lists such as a model's labels."""
+    while (kinds := set(map(type, items))) == {tuple}:
+        items = list(itertools.chain.from_iterable(items))
+    return kinds <= _ATOMS
+
+
 def _own_attributes(owner: object) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in getattr(owner, "__dict__", {}).items() if name not in _BOOKKEEPING]
 
@@ -139,7 +147,7 @@ class _Walk:
         if id(value) in _DYNAMIC:
             return self._doubt(f"it uses {_DYNAMIC[id(value)]}, so the code that it runs is not known beforehand")
         if kind in (list, tuple):
-            return kind.__name__, self._hashes(value)
+            return kind.__name__, repr(value) if _is_plain(value) else self._hashes(value)
         if kind in (set, frozenset):
             return kind.__name__, sorted(self._hashes(value))
         if kind in (dict, types.MappingProxyType):
@@ -200,7 +208,10 @@ class _Walk:
             name, home = getattr(value, "__name__", None), type(owner).__module__
         if not isinstance(name, str) or (module := _importable(home)) is None:
             return None
-        is_there = functools.reduce(lambda outer, inner: getattr(outer, inner, None), name.split("."), module) is value
+        found: object = module
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        is_there = found is value
         if _is_library(module):
             is_built_in = isinstance(value, type) and home == "builtins" and not value.__flags__ & _HEAP_TYPE
             return f"{self._note(module)}.{name}" if is_there or is_built_in else None
@@ -245,6 +256,8 @@ class _Walk:
         return self._global(module, path[0]) if _importable(module.__name__) is module else self._hash(value)
 
     def _function(self, function: types.FunctionType) -> object:
+        if function.__globals__ is vars(functools) and "registry" in vars(function):  # Made by `singledispatch`.
+            return self._hash(vars(function)["registry"])
         captured = []
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # The variable has not been set.

@@ -21,7 +21,7 @@ from tabular_rl.bench.specs import MAX_RUNS, Spec, described, expand, require_fe
 from tabular_rl.checks import whole_number
 from tabular_rl.envs.env import TabularMDPEnv
 from tabular_rl.grading import AnswerKey
-from tabular_rl.model import Objective, Total
+from tabular_rl.model import Objective
 from tabular_rl.planning import ConvergenceError
 
 # Every row is kept in memory, at about a kilobyte each. This allows `MAX_RUNS` runs with the usual checkpoints.
@@ -95,11 +95,10 @@ class Entrant:
 
     def build(self, task: Task, env: Any, seed: int) -> Any:
         """A new agent in `env`, which is a copy of the task's environment."""
-        if self.is_built_on_base:
-            takes_objective = task.asked_objective is not None
-        else:
-            takes_objective = "objective" in inspect.signature(self.target).parameters
         factory = functools.partial(make_agent, self.target) if self.is_built_in else self.target
+        parameters = inspect.signature(factory).parameters
+        passes_options_on = self.is_built_on_base and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        takes_objective = "objective" in parameters or (passes_options_on and task.asked_objective is not None)
         return factory(env, seed=seed, **({"objective": task.objective} if takes_objective else {}), **self.settings)
 
 
@@ -190,9 +189,7 @@ def _tasks(specs: list[Spec], objective: Objective | None) -> list[Task]:
         label = label or with_settings(default_label(target), settings)
         if label == "mdp" and any(task.label == "mdp" for task in tasks):
             label = f"mdp {len(tasks) + 1}"
-        # An agent whose constructor takes no objective can still run under the default one.
-        is_default = objective == env.mdp.objective and not isinstance(objective, Total)
-        tasks.append(Task(label, env, None if is_default else objective, _source(target, settings)))
+        tasks.append(Task(label, env, objective, _source(target, settings)))
     _distinct("environment", [task.label for task in tasks])
     return tasks
 
@@ -230,8 +227,8 @@ def _resolved(agent: Entrant, task: Task) -> dict[str, str]:
 
 def _seeds(seeds: Any) -> list[int]:
     if not np.iterable(seeds):
-        require_few_runs(count := whole_number("seeds", seeds))
-        return list(range(count))
+        is_huge = isinstance(seeds, int) and seeds > MAX_RUNS  # It may be too large even for a float.
+        seeds = range(seeds if is_huge else whole_number("seeds", seeds))
     numbers = [whole_number("a seed", seed, 0) for seed in itertools.islice(seeds, MAX_RUNS + 1)]
     if len(numbers) > MAX_RUNS:
         raise ValueError(f"there are more seeds than the limit of {MAX_RUNS:,} runs")
@@ -252,6 +249,7 @@ def plan(
     cells = []
     for task in tasks:
         _require_gradable(task)
+        _ = task.identity  # Cached now, so that every job sends its workers the very same task.
         cells += [(task, agent, _resolved(agent, task)) for agent in entrants]
     return [
         Job(task, agent, seed, steps, checkpoints, settings, is_stored)

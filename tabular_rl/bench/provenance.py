@@ -15,7 +15,7 @@ class Provenance:
 
     def __init__(self, agents: set[Entrant]) -> None:
         self._file_hashes: dict[str, str] = {}
-        self._builds: dict[frozenset[str], dict[str, str]] = {}
+        self._builds: dict[tuple[bool, frozenset[str]], dict[str, str]] = {}
         self._code = {agent: self._code_of(agent) for agent in agents}
 
     def _code_of(self, agent: Entrant) -> dict[str, Any]:
@@ -23,7 +23,7 @@ class Provenance:
         # A user's agent may ask for one of the deep-learning agents by name.
         is_tabular = agent.is_built_in and issubclass(agent_class(agent.target), TabularAgent)
         known = {*software.CORE, *(() if is_tabular else software.DEEP_LEARNING)}
-        if (key := frozenset(known | found.packages)) not in self._builds:
+        if (key := (is_tabular, frozenset(found.packages))) not in self._builds:
             self._builds[key] = software.builds(known | software.distributions_behind(found.packages))
         return {
             "software": self._builds[key],

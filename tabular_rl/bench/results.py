@@ -84,13 +84,13 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """A row for each environment and agent: means over seeds at the last checkpoint.
 
-        Of the `seeds`, `failed` crashed. Each of those counts as a `score` of 0, or as the lowest of the other seeds if
-        that is less; the other means are over the rest. `episode_return` averages the finite returns, and
-        `infinite_returns` counts the others. The median run first scored 0.95 after `steps_below_target` steps, and by
-        `steps_to_target`.
+        Of the `seeds`, `failed` crashed. Each of those counts as a `score` of 0, or as the environment's lowest if that
+        is less, so that no crash beats a finished run. The other means are over the rest. `episode_return` averages
+        the finite returns, and `infinite_returns` counts the others. The median run first scored 0.95 after
+        `steps_below_target` steps, and by `steps_to_target`.
         """
         runs = self._outcomes.copy()
-        lowest = runs.groupby(_CELL)["score"].transform("min")
+        lowest = runs.groupby("env")["score"].transform("min")
         runs["score"] = runs["score"].mask(runs["failed"], np.fmin(lowest, 0.0))
         runs["infinite_returns"] = np.isinf(runs["episode_return"])
         runs["episode_return"] = runs["episode_return"].mask(runs["infinite_returns"])

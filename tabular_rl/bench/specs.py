@@ -6,7 +6,7 @@ import inspect
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,23 @@ def _literal(node: ast.expr) -> Any:
     return getattr(schedules, node.func.id)(*arguments, **{str(key.arg): _literal(key.value) for key in node.keywords})
 
 
+def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in settings:
+            raise ValueError(f"the setting {name} is given twice")
+        settings[name] = value
+    return settings
+
+
 def _parsed(text: str) -> tuple[str, dict[str, Any]]:
     if not (match := re.fullmatch(r"(.+?)\((\s*\w+\s*=.*|)\)", text.strip(), re.DOTALL)):
         return text.strip(), {}
     try:
         call: Any = ast.parse(f"_({match[2]})", mode="eval").body
-        return match[1].strip(), {keyword.arg: _literal(keyword.value) for keyword in call.keywords}
+        if not isinstance(call.func, ast.Name):
+            raise SyntaxError("there are two pairs of brackets")
+        return match[1].strip(), _each_once((keyword.arg, _literal(keyword.value)) for keyword in call.keywords)
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError) as error:
         raise ValueError(
             f"cannot read the settings in {text!r}; write them as name(setting=0.1, other='text'): {error}"
@@ -76,11 +87,10 @@ def _entries(specs: Any) -> Iterator[Spec]:
         target, label, grid = settings.pop("name"), settings.pop("label", label), settings.pop("grid", {})
         if not isinstance(grid, Mapping) or not all(isinstance(values, list | tuple) for values in grid.values()):
             raise ValueError(f"grid must give a list of values for each setting, not {grid!r}")
-        settings = {name: _value(value) for name, value in settings.items()}
-        settings |= {name: _Grid(map(_value, values)) for name, values in grid.items()}
-        if isinstance(target, str):
-            target, inline = _parsed(target)
-            settings = inline | settings
+        target, inline = _parsed(target) if isinstance(target, str) else (target, {})
+        fixed = [(name, _value(value)) for name, value in settings.items()]
+        varied = [(name, _Grid(map(_value, values))) for name, values in grid.items()]
+        settings = _each_once([*inline.items(), *fixed, *varied])
         if not all(_varied(settings).values()):
             raise ValueError(f"a grid of {target} has no values")
         yield Spec(label, target, settings)

@@ -12,7 +12,7 @@ import numpy as np
 from tabular_rl.agents.base import BaseAgent
 from tabular_rl.envs.env import TabularMDPEnv
 from tabular_rl.envs.recorder import StepRecorder
-from tabular_rl.grading.policies import is_sb3_model
+from tabular_rl.grading.networks import is_sb3_model
 from tabular_rl.grading.tracker import Tracker
 
 

@@ -64,8 +64,12 @@ def _read(config: Path) -> dict[str, Any]:
 
     try:
         options = tomllib.loads(config.read_text(encoding="utf-8-sig"))
-        for key in options:
+        for key, value in options.items():
             one_of("key", key, _KEYS)
+            if key in ("total", "average") and not isinstance(value, bool):
+                raise ValueError(f"{key} must be true or false, without quotes, not {value!r}")
+            if key in ("out", "scheduler") and not isinstance(value, str):
+                raise ValueError(f"{key} must be text in quotes, not {value!r}")
         specs, options["envs"] = expand(options.get("envs", [])), []
     except ValueError as error:
         raise ValueError(f"{config}: {error}") from None

@@ -1,5 +1,6 @@
 """Users' agents in a benchmark: what a checkpoint and its seconds count."""
 
+import copy
 import sys
 import types
 
@@ -70,6 +71,15 @@ def test_a_checkpoint_counts_no_later_step():
         curves = benchmark(BANDIT, agent, 100, 1, checkpoints=checkpoints).curves
         assert curves.regret.tolist() == curves.step.tolist()
         np.testing.assert_allclose(curves.value * 1000, curves.step.where(curves.step >= warm_up), atol=1e-6)
+
+
+def test_steps_in_a_copy_of_the_environment_do_not_count():
+    class Planner(Counter):
+        def learn(self, steps):
+            Counter(copy.deepcopy(self.env), 0, warm_up=5000)
+            super().learn(steps)
+
+    assert benchmark(BANDIT, Planner, 10, 1, checkpoints=2).curves.regret.tolist() == [0, 5, 10]
 
 
 def test_an_agent_that_was_trained_before_gets_the_whole_budget():
