@@ -122,8 +122,8 @@ class _Walk:
                 module, name = self._waiting.pop()
                 self._defining, self._hashed = f"{module.__name__}.{name}", {}
                 self._found.imported[self._defining] = self._hash(getattr(module, name, _MISSING))
-        except RecursionError:
-            self._doubt("it holds data that is nested too deeply to compare")
+        except Exception as error:  # Data may be nested too deeply, and looking at an object may run any code.
+            self._doubt(f"reading its data raised {type(error).__name__}")
         return self._found
 
     def _doubt(self, reason: str) -> str:
@@ -183,7 +183,8 @@ class _Walk:
         if is_jitted(value):
             return value.py_func, value.targetoptions
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-            return str(value.dtype), value.requires_grad, value.tolist()
+            content = value.detach().cpu().contiguous().flatten().view(sys.modules["torch"].uint8).numpy()
+            return str(value.dtype), tuple(value.shape), value.requires_grad, content
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             recipe = value.__reduce_ex__(4) if reducer is None else reducer(value)

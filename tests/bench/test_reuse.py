@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from tabular_rl import benchmark
 from tabular_rl.agents import QLearning
@@ -246,6 +247,7 @@ WRAPPERS = [
     Box,
 ]
 LEAVES = [0, 0.0, False, "0", b"0", None, np.float32(0), np.zeros(2), np.zeros((1, 2)), np.zeros(2, int), {0}]
+LEAVES += [torch.zeros(2), torch.ones(2), torch.tensor(1.0)]
 
 
 def test_fingerprints_are_equal_exactly_when_the_recipes_are():
