@@ -107,9 +107,18 @@ class Batch:
     def states(self) -> Array:
         return np.array(self._places[_STATE])
 
+    @property
+    def times(self) -> Array:
+        """The steps that each copy has taken in its current episode."""
+        return np.array(self._places[_TIME]).clip(min=0)
+
     def masks(self, states: Array) -> Array:
         """(copies, A) int8."""
         return self._masks.take(states, axis=0)
+
+    def shown_masks(self) -> Array:
+        """(copies, A) booleans: what each copy's `action_masks()` would return."""
+        return self.env.shown_mask.take(self.states, axis=0)
 
     def reset(self, seeds: Sequence[int | None] | None, chosen: Array | None = None) -> Array:
         """Restarts the chosen copies, reseeding those whose seed is not `None`, and returns every copy's state."""

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tabular_rl.checks import Array, one_of
+from tabular_rl.checks import Array, frozen, one_of
 from tabular_rl.envs.observations import Observations
 from tabular_rl.envs.registry import RENDER_METADATA
 from tabular_rl.envs.step import Simulator, allowed_action, first_state, simulator_of, transition
@@ -38,6 +38,8 @@ class TabularMDPEnv(gym.Env[Any, Any]):
         observation: "index", "one-hot", or an (S, D) table of features.
         on_invalid: "random" plays a forbidden action as a random allowed one; "raise" raises.
         render_mode: "ansi" or "rgb_array".
+        shown_mask: (S, A) booleans for `action_masks()` to show instead of the model's mask. Like the mask of
+            sb3-contrib's `ActionMasker`, it binds only the agents that read it.
         **options: Other arguments of `MDP`, such as `time_limit`. They also change a given model.
     """
 
@@ -52,18 +54,22 @@ class TabularMDPEnv(gym.Env[Any, Any]):
         observation: Any = "index",
         on_invalid: str = "random",
         render_mode: str | None = None,
+        shown_mask: Any = None,
         **options: Any,
     ) -> None:
         if isinstance(transitions, MDP) and mdp is None:
             transitions, mdp = None, transitions
         if isinstance(mdp, MDP) and transitions is None and rewards is None:
-            self.mdp = mdp.replace(**options) if options else mdp
+            self._mdp = mdp.replace(**options) if options else mdp
         elif mdp is None and transitions is not None and rewards is not None:
-            self.mdp = MDP(transitions, rewards, **options)
+            self._mdp = MDP(transitions, rewards, **options)
         else:
             raise ValueError("give either an MDP, or transitions and rewards")
         self.on_invalid = one_of("on_invalid", on_invalid, ("random", "raise"))
         self.render_mode = render_mode and one_of("render_mode", render_mode, self.metadata["render_modes"])
+        self._shown_mask = None if shown_mask is None else frozen(np.array(shown_mask, dtype=bool))
+        if self.shown_mask.shape != self.mdp.action_mask.shape:
+            raise ValueError(f"shown_mask must have shape {self.mdp.action_mask.shape}, not {self.shown_mask.shape}")
         self.observations = Observations(self.mdp.n_states, observation)
         self.observation_space = self.observations.new_space()
         self.action_space = gym.spaces.Discrete(self.mdp.n_actions)
@@ -72,6 +78,23 @@ class TabularMDPEnv(gym.Env[Any, Any]):
         self._stream, self._stream_source = new_streams([None]), self._np_random
         self._draws: list[float] = []
         self._lay_out()
+
+    @property
+    def mdp(self) -> MDP:
+        """The model that `step` follows. It can be replaced by another of the same size."""
+        return self._mdp
+
+    @mdp.setter
+    def mdp(self, mdp: MDP) -> None:
+        if mdp.rewards.shape != self._mdp.rewards.shape:
+            raise ValueError(f"{mdp} does not fit this environment's spaces; make a new environment for it")
+        self._mdp = mdp
+        self._lay_out()
+
+    @property
+    def shown_mask(self) -> Array:
+        """(S, A) booleans: what `action_masks` returns in each state."""
+        return self._mdp.action_mask if self._shown_mask is None else self._shown_mask
 
     @property
     def time_limit(self) -> int | None:
@@ -133,7 +156,7 @@ class TabularMDPEnv(gym.Env[Any, Any]):
         """(A,) booleans for the current state, as sb3-contrib expects them."""
         if self.state is None:
             raise gym.error.ResetNeeded("call reset before action_masks")
-        return np.array(self.mdp.action_mask[self.state])
+        return np.array(self.shown_mask[self.state])
 
     def render(self) -> Any:
         if self.render_mode is not None and self.state is None:

@@ -10,7 +10,7 @@ from tabular_rl.checks import Array, number
 from tabular_rl.envs.catalogue import gridworld
 from tabular_rl.envs.catalogue.building import axes, tabulated
 from tabular_rl.envs.env import TabularMDPEnv
-from tabular_rl.envs.registry import RENDER_METADATA
+from tabular_rl.envs.registry import RENDER_METADATA, is_made_without_limit
 from tabular_rl.model import MDP, Rollouts
 
 
@@ -51,6 +51,8 @@ class HiddenBitEnv(gym.Env[Any, Any]):
         for name in ("n_states", "n_actions", "action_mask", "terminal", "time_limit"):
             if not np.array_equal(getattr(mdps[0], name), getattr(mdps[1], name)):
                 raise ValueError(f"the two MDPs must have the same {name}")
+        if is_made_without_limit():
+            mdps = [mdp.replace(time_limit=None) for mdp in mdps]
         rise, fall = (number("switching", rate, 0, 1) for rate in np.broadcast_to(switching, 2))
         self.mdps, self.prior, self.switching = tuple(mdps), number("prior", prior, 0, 1), (rise, fall)
         self.revealed = _joint(mdps, self.prior, self.switching)

@@ -73,6 +73,17 @@ def copies_of(env: Any) -> Iterator[Layers]:
             yield wrappers + layers
 
 
+def is_remote(env: Any) -> bool:
+    """Whether it is a vector environment whose copies are out of reach, as those in other processes are."""
+    base = layers_of(env)[-1]
+    return hasattr(base, "num_envs") and not isinstance(base, gym.Env)
+
+
+def keeps_numbering(env: Any) -> bool:
+    """Whether none of the wrappers is of a kind that changes observations or actions."""
+    return not any(isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper) for layer in layers_of(env))
+
+
 def layers_of(env: Any) -> Layers:
     """The layers of an environment, or of the first copy in a vector environment."""
     return next(copies_of(env))

@@ -35,6 +35,11 @@ def _sources_of(env: Any) -> _Sources:
     return known
 
 
+def has_mask_method(env: Any) -> bool:
+    """Whether the environment has an `action_masks()` that speaks of the actions that its agent chooses from."""
+    return _sources_of(env).method
+
+
 def checked_mask(mask: Any, n_actions: int) -> Array:
     """(A,) booleans from whatever an environment gave as its mask."""
     if np.size(mask) != n_actions:

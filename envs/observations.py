@@ -1,18 +1,29 @@
 """What an agent sees of a state. It depends on the state alone, so any agent's policy can be read as a table."""
 
+import copy
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from tabular_rl.checks import Array, frozen, numeric_array, one_of
+from tabular_rl.model import MDP
 
 
 class Observations:
-    """`kind` is "index" (the state's number), "one-hot", or an (S, D) table of features."""
+    """`kind` is "index" (the state's number), "one-hot", or an (S, D) table of features.
+
+    Attributes:
+        mdp: The model whose labels name the states and actions, if there is one.
+        read_masks: Gives the (S, A) table of the environment's `action_masks()`, or `None` if it has no such method.
+            It is itself `None` where there is only a model and no environment.
+    """
 
     def __init__(self, n_states: int, kind: Any = "index") -> None:
+        self.mdp: MDP | None = None
+        self.read_masks: Callable[[], Array | None] | None = None
         self.n_states = n_states
         self.features: Array | None = None
         self.is_index = isinstance(kind, str) and one_of("observation", kind, ("index", "one-hot")) == "index"
@@ -24,6 +35,18 @@ class Observations:
             if not np.isfinite(kind).all():
                 raise ValueError(f"state {np.argmin(np.isfinite(kind).all(axis=1))} has a feature that is not finite")
         self.kind = kind
+
+    def in_environment(self, mdp: MDP | None, read_masks: Callable[[], Array | None] | None) -> Self:
+        """The same observations, with the labels and the masks that go with them in one environment."""
+        observations = copy.copy(self)
+        observations.mdp, observations.read_masks = mdp, read_masks
+        vars(observations).pop("shown_mask", None)
+        return observations
+
+    @cached_property
+    def shown_mask(self) -> Array | None:
+        """What `read_masks` gives. It is read only when needed, as an agent that ignores masks never needs it."""
+        return None if self.read_masks is None else self.read_masks()
 
     def new_space(self) -> spaces.Space[Any]:
         if self.is_index:

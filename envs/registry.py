@@ -40,7 +40,7 @@ HIDDEN = {
 }
 """Environments with a hidden bit, in `tabular_rl.envs.hidden`. No MDP describes them."""
 _ENV_OPTIONS = (
-    "discount", "time_limit", "initial", "observation", "on_invalid", "render_mode",
+    "discount", "time_limit", "initial", "observation", "on_invalid", "render_mode", "shown_mask",
     "num_envs", "autoreset_mode", "max_episode_steps",
 )  # fmt: skip
 
@@ -54,12 +54,31 @@ def _arguments(entry: str, options: dict[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(builder(entry)).parameters
     for name in options:
         one_of(f"setting of {entry}", name, (*parameters, *_ENV_OPTIONS))
-    own = {name: options.pop(name) for name in list(options) if name in parameters}
+    # A time limit stays with the environment, which must know that it was given.
+    own = {name: options.pop(name) for name in list(options) if name in parameters and name != "time_limit"}
     return {"mdp": builder(entry)(**own), **options}
 
 
+def is_made_without_limit() -> bool:
+    """Whether the nearest call of `gym.make` has `max_episode_steps=-1`.
+
+    Gymnasium only leaves out its `TimeLimit` wrapper then, and tells the environment nothing. These environments keep
+    their limit in the model, so the argument has to be read from the call itself.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code is not gym.make.__code__:
+        frame = frame.f_back
+    return frame is not None and frame.f_locals.get("max_episode_steps") == -1
+
+
+def make_env(**options: Any) -> Any:
+    if is_made_without_limit():
+        options.setdefault("time_limit", None)
+    return import_module("tabular_rl.envs.env").TabularMDPEnv(**options)
+
+
 def make_entry(entry: str, **options: Any) -> Any:
-    return import_module("tabular_rl.envs.env").TabularMDPEnv(**_arguments(entry, options))
+    return make_env(**_arguments(entry, options))
 
 
 def make_vector_entry(entry: str, **options: Any) -> Any:
@@ -67,13 +86,13 @@ def make_vector_entry(entry: str, **options: Any) -> Any:
 
 
 RENDER_METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
-make_entry.metadata = RENDER_METADATA  # type: ignore[attr-defined]
+make_env.metadata = make_entry.metadata = RENDER_METADATA  # type: ignore[attr-defined]
 
 
 def register_environments() -> None:
     # The environments check their own input and call order, so Gymnasium's wrappers for that would only cost time.
     bare: dict[str, Any] = {"order_enforce": False, "disable_env_checker": True}
-    single, vector = "tabular_rl.envs.env:TabularMDPEnv", "tabular_rl.envs.vector:TabularVectorEnv"
+    single, vector = f"{__name__}:make_env", "tabular_rl.envs.vector:TabularVectorEnv"
     gym.register("tabular_rl/TabularMDP-v0", single, vector_entry_point=vector, **bare)
     for name, entry in CATALOGUE.items():
         single, vector = f"{__name__}:make_entry", f"{__name__}:make_vector_entry"

@@ -9,7 +9,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from tabular_rl.checks import Array
 from tabular_rl.envs.batch import SAME_STEP, Batch
-from tabular_rl.envs.conversion import native_env
+from tabular_rl.envs.conversion import as_env, native_env
+from tabular_rl.envs.registry import RENDER_METADATA
 
 
 class TabularVecEnv(VecEnv):
@@ -19,6 +20,9 @@ class TabularVecEnv(VecEnv):
     """
 
     def __init__(self, env: Any, num_envs: int = 1, **options: Any) -> None:
+        env = as_env(env)
+        if getattr(env, "render_mode", None) in RENDER_METADATA["render_modes"]:
+            options.setdefault("render_mode", env.render_mode)
         single = native_env(env, **options)
         self.batch, self.mdp = Batch(single, num_envs, SAME_STEP), single.mdp
         self.num_envs = self.batch.size
@@ -57,11 +61,14 @@ class TabularVecEnv(VecEnv):
                 infos[copy]["TimeLimit.truncated"], infos[copy]["terminal_observation"] = not terminated, observation
                 infos[copy]["episode"] = {"r": total, "l": self._clock - began, "t": seconds}
             self._returns[over], self._began[over] = 0.0, self._clock
+            if self.batch.is_masked:  # Otherwise every mask allows everything, as those of the first reset do.
+                for copy, mask in zip(over.tolist(), self.batch.masks(result.state[over]), strict=True):
+                    self.reset_infos[copy] = {"action_mask": mask}
         return observe(result.state), result.reward.astype(np.float32), dones, infos
 
     def action_masks(self) -> Array:
         """(num_envs, A) booleans."""
-        return self.batch.masks(self.batch.states).astype(bool)
+        return self.batch.shown_masks()
 
     def get_images(self) -> list[Any]:
         return [self.batch.env.picture(state) for state in self.batch.states]

@@ -24,7 +24,7 @@ class TabularVectorEnv(VectorEnv[Any, Any, Any]):
 
     Args:
         autoreset_mode: An `AutoresetMode`, or "NextStep", "SameStep" or "Disabled".
-        max_episode_steps: A time limit; the shorter of it and the model's counts.
+        max_episode_steps: A time limit; the shorter of it and the model's counts. As in `gym.make`, -1 is no limit.
     """
 
     metadata = RENDER_METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -37,12 +37,12 @@ class TabularVectorEnv(VectorEnv[Any, Any, Any]):
         max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
+        if max_episode_steps == -1:
+            options.setdefault("time_limit", None)
         env = TabularMDPEnv(*model, **options)
         if max_episode_steps not in (None, -1):
             limit = whole_number("max_episode_steps", max_episode_steps)
-            settings = {"observation": env.observations.kind, "on_invalid": env.on_invalid}
-            limit = min(limit, env.mdp.time_limit or limit)
-            env = TabularMDPEnv(env.mdp, time_limit=limit, render_mode=env.render_mode, **settings)
+            env.mdp = env.mdp.replace(time_limit=min(limit, env.mdp.time_limit or limit))
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.batch = batch.Batch(env, num_envs, _MODES[self.autoreset_mode])
@@ -78,7 +78,7 @@ class TabularVectorEnv(VectorEnv[Any, Any, Any]):
 
     def action_masks(self) -> Array:
         """(num_envs, A) booleans."""
-        return self.batch.masks(self.batch.states).astype(bool)
+        return self.batch.shown_masks()
 
     def render(self) -> Any:
         return tuple(self.batch.env.picture(state) for state in self.batch.states)
