@@ -1,30 +1,28 @@
 """Stable-Baselines3's algorithms as agents, with presets for tabular problems."""
 
-import contextlib
-import copy
-import random
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
+import stable_baselines3
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import LinearSchedule, get_device
 
 from tabular_rl.agents.base import BaseAgent
+from tabular_rl.agents.env_state import Snapshots
 from tabular_rl.agents.sb3_callback import TrackerCallback
-from tabular_rl.agents.sb3_lookup import look_up_states
+from tabular_rl.agents.sb3_generators import OwnGenerators
+from tabular_rl.agents.sb3_policies import LooksUpActorAndCritic, TabularActorCriticPolicy, TabularDQNPolicy
 from tabular_rl.archive import PathLike
 from tabular_rl.checks import one_of, whole_number
 from tabular_rl.envs.conversion import can_bypass
 from tabular_rl.envs.sb3_vector import TabularVecEnv
-from tabular_rl.grading.networks import network_policy
+from tabular_rl.grading.networks import TrainingLabels, network_policy
 from tabular_rl.grading.tracker import Tracker
 from tabular_rl.model import Objective, Policy
 
-_GLOBAL_GENERATORS = threading.RLock()
 _LINEAR: dict[str, Any] = {"policy_kwargs": {"net_arch": []}}
 # What changes in a preset for a table of features, which needs hidden layers.
 _HIDDEN: dict[str, Any] = {"policy_kwargs": {"net_arch": [64, 64]}, "learning_rate": 3e-3}
@@ -69,21 +67,42 @@ class SB3Agent(BaseAgent):
         if copies > 1 and not is_native:
             raise ValueError("this environment must itself be stepped, so n_envs can only be 1")
         self.settings = self._fitted(defaults, usual_copies, copies) | settings
-        arguments = {"policy": "MlpPolicy"} | self.settings
-        # SB3 writes into policy_kwargs, which would change the preset or the caller's dict.
-        arguments["policy_kwargs"] = copy.copy(arguments.get("policy_kwargs"))
-        self._generators: Any = None
         self._callback = TrackerCallback()
-        with self._own_generators():
-            vector = TabularVecEnv(self.env, copies) if is_native else self.env
-            self.model = self.algorithm()(env=vector, seed=self.own_seed % 2**31, **arguments)
+        # Only an environment that is itself stepped can be disturbed by its other users.
+        self._snapshots = None if is_native else Snapshots(self.env)
+        self._left_as: object = None
+        model_seed = self.own_seed % 2**31
+        self._generators = OwnGenerators(model_seed, get_device(self.settings.get("device", "auto")))
+        with self._generators.in_use():
+            env = self._native_copies(copies) if is_native else self.env
+            self.model = self._model_class(preset, settings)(env=env, **self._arguments(preset))
+        self.model.seed = model_seed
+        self.model.action_space.seed(model_seed)
         self.model.get_env().seed(self.env_seed)
+        if self.named_by is not None:
+            self.model.training_labels = TrainingLabels(self.named_by.state_labels, self.named_by.action_labels)
         if not self.settings.get("verbose"):
             self.model.set_logger(Logger(None, []))
-        look_up_states(self.model.policy)
-        if preset == "tabular" and self.model.policy.net_arch == [] and hasattr(self.model.policy, "action_net"):
-            # A bias that all states share would rule out, everywhere, an action that is usually bad.
-            self.model.policy.action_net.bias.requires_grad_(False)
+
+    def _native_copies(self, copies: int) -> TabularVecEnv:
+        """Copies that show only the model's masks, since this algorithm reads none."""
+        return TabularVecEnv(self.env, copies, shown_mask=None)
+
+    def _model_class(self, preset: str, settings: dict[str, Any]) -> Any:
+        return self.algorithm()
+
+    def _policy_class(self) -> type[BasePolicy]:
+        return TabularActorCriticPolicy
+
+    def _arguments(self, preset: str) -> dict[str, Any]:
+        """The settings, with this project's class in place of "MlpPolicy"."""
+        # SB3 writes into policy_kwargs, which would change the preset or the caller's dict.
+        policy, options = self.settings.get("policy", "MlpPolicy"), dict(self.settings.get("policy_kwargs") or {})
+        if policy == "MlpPolicy":
+            policy = self._policy_class()
+            if preset == "sb3" and issubclass(policy, LooksUpActorAndCritic):
+                options.setdefault("train_bias", True)
+        return self.settings | {"policy": policy, "policy_kwargs": options}
 
     @classmethod
     def algorithm(cls) -> Any:
@@ -101,30 +120,12 @@ class SB3Agent(BaseAgent):
             fitted["batch_size"] = fitted["n_steps"] * copies
         return fitted
 
-    @contextlib.contextmanager
-    def _own_generators(self) -> Iterator[None]:
-        """SB3 seeds and uses the global generators. Only lending them keeps agents and the caller apart."""
-
-        def swap(states: Any) -> Any:
-            previous = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
-            if states is not None:
-                random.setstate(states[0])
-                np.random.set_state(states[1])  # noqa: NPY002
-                torch.set_rng_state(states[2])
-            return previous
-
-        with _GLOBAL_GENERATORS:
-            outside, threads = swap(self._generators), torch.get_num_threads()
-            torch.set_num_threads(1)  # Sums, and so results, would otherwise depend on the number of cores.
-            try:
-                yield
-            finally:
-                self._generators = swap(outside)
-                torch.set_num_threads(threads)
-
     def train(self, checkpoints: Sequence[int], tracker: Tracker | None) -> None:
         self._callback.tracker, self._callback.marks = tracker, list(checkpoints)
-        with self._own_generators():
+        if self._snapshots is not None and self._left_as not in (None, self._snapshots.take()):
+            self.model._last_obs = None  # SB3 then begins a new episode.
+            self.model.get_env().seed(self.env_seed + self.num_timesteps)
+        with self._generators.in_use():
             self.model.learn(
                 checkpoints[-1] - self.model.num_timesteps,
                 callback=None if tracker is None else self._callback,
@@ -132,6 +133,12 @@ class SB3Agent(BaseAgent):
                 reset_num_timesteps=False,
             )
         self.num_timesteps = self.model.num_timesteps
+        self._left_as = None if self._snapshots is None else self._snapshots.take()
+
+    def _policy_version(self) -> object:
+        # PyTorch counts the changes made to each tensor.
+        weights = [(id(each), each._version) for each in self.model.policy.parameters()]
+        return weights, self.model.num_timesteps, getattr(self.model, "exploration_rate", None)
 
     def read_policy(self, *, behaviour: bool) -> Policy:
         mask = np.ones((self.n_states, self.n_actions), dtype=bool) if self.key is None else self.mdp.action_mask
@@ -159,6 +166,14 @@ class MaskablePPO(PPO):
     name = "maskable-ppo"
     home = "sb3_contrib"
 
+    def _native_copies(self, copies: int) -> TabularVecEnv:
+        return TabularVecEnv(self.env, copies)
+
+    def _policy_class(self) -> type[BasePolicy]:
+        from tabular_rl.agents.sb3_maskable import TabularMaskablePolicy
+
+        return TabularMaskablePolicy
+
 
 class A2C(SB3Agent):
     """Advantage actor-critic (Mnih et al. 2016)."""
@@ -174,11 +189,39 @@ class A2C(SB3Agent):
     }
 
 
+class StepScheduledDQN(stable_baselines3.DQN):
+    """DQN whose schedules go by all the steps taken so far, and not by the share of one call's budget that is left."""
+
+    # The schedules are half-way after so many steps, and so many more for each pair of an input (a state or a
+    # feature) and an action. Both were chosen on FrozenLake, Taxi, CliffWalking and the catalogue's grids.
+    _BASE_STEPS, _STEPS_A_PAIR = 15_000, 60
+    # The learning rate never falls to 0, so that a further call of `learn` still learns.
+    _LEAST_REMAINING = 0.02
+
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        space: Any = self.observation_space
+        inputs = int(space.n) if hasattr(space, "n") else int(np.prod(space.shape))
+        half_way = self._BASE_STEPS + self._STEPS_A_PAIR * inputs * int(self.q_net.action_space.n)
+        self._current_progress_remaining = max(1 / (1 + (num_timesteps / half_way) ** 2), self._LEAST_REMAINING)
+
+
 class DQN(SB3Agent):
-    """Deep Q-learning (Mnih et al. 2015)."""
+    """Deep Q-learning (Mnih et al. 2015).
+
+    The preset's learning rate and exploration decay with the steps taken, however they are divided among calls of
+    `learn`. Giving `exploration_fraction`, or a function as `learning_rate`, brings back SB3's schedules, which span
+    each call.
+    """
 
     name = "dqn"
     tabular = _LINEAR | {
         "n_envs": 64, "train_freq": 1, "batch_size": 512, "learning_rate": LinearSchedule(0.02, 0.0, 1.0),
         "target_update_interval": 256, "buffer_size": 200_000, "exploration_fraction": 0.5,
     }  # fmt: skip
+
+    def _model_class(self, preset: str, settings: dict[str, Any]) -> Any:
+        has_own_schedule = "exploration_fraction" in settings or callable(settings.get("learning_rate"))
+        return StepScheduledDQN if preset == "tabular" and not has_own_schedule else self.algorithm()
+
+    def _policy_class(self) -> type[BasePolicy]:
+        return TabularDQNPolicy

@@ -3,33 +3,57 @@
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from tabular_rl.checks import Array, whole_number
-from tabular_rl.envs.conversion import from_gymnasium, observations_of
+from tabular_rl.envs.conversion import as_env, from_gymnasium, observations_of
+from tabular_rl.envs.env import TabularMDPEnv
+from tabular_rl.envs.layers import copies_of, is_remote
 from tabular_rl.envs.step import Steps
 from tabular_rl.grading import AnswerKey, Card
+from tabular_rl.grading.networks import training_labels, without_normaliser
 from tabular_rl.grading.tracker import Row, Tracker, checkpoint_steps, tensorboard_tags
-from tabular_rl.model import Objective
+from tabular_rl.model import MDP, Objective
+from tabular_rl.model.labels import places
+
+
+def _episode_steps(env: Any) -> Array:
+    """The steps that each copy has taken in its current episode; 0 where no layer counts them."""
+    if hasattr(env.unwrapped, "batch"):
+        return np.array(env.unwrapped.batch.times)
+    steps = np.zeros(env.num_envs, dtype=np.int64)
+    for copy, layers in enumerate(copies_of(env)):
+        counters: list[Any] = [layer._elapsed_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
+        counters += [layer._time for layer in layers if isinstance(layer, TabularMDPEnv)]
+        steps[copy] = counters[0] if counters else 0
+    return steps
 
 
 class TrackerCallback(BaseCallback):
-    """Shows a tracker every step. The policy at a checkpoint has learnt from no later step."""
+    """Shows a tracker every step. The policy at a checkpoint has learnt from no later step.
+
+    ARS does not show its steps to callbacks, so of its runs the tracker gets only the checkpoints.
+
+    Attributes:
+        marks: The steps at which checkpoints are still to be made.
+    """
 
     def __init__(self, tracker: Tracker | None = None) -> None:
         super().__init__()
         self.tracker = tracker
         self.marks: list[int] = []
         self._time: Array | None = None
+        self._left_at: object = None
 
     def _states(self, observation: Any) -> Array:
         states = observation if observation.ndim == 1 else self.training_env.get_attr("state")
         return np.array(states, dtype=np.int32)
 
     def _on_training_start(self) -> None:
-        if self._time is None or self.model.num_timesteps == 0:
-            self._time = np.zeros(self.training_env.num_envs, dtype=np.int64)
+        if self.model._last_obs is not self._left_at:  # Otherwise this call goes on where the last one stopped.
+            self._time = _episode_steps(self.training_env)
         self._state = self._states(self.model._last_obs)
 
     def _checkpoint(self) -> None:
@@ -37,12 +61,20 @@ class TrackerCallback(BaseCallback):
         losses = {tag: float(value) for tag, value in self.logger.name_to_value.items() if tag.startswith("train/")}
         self.tracker.checkpoint(self.marks.pop(0), self.model, losses)
 
+    def _rewards(self) -> Array:
+        normaliser = self.model.get_vec_normalize_env()
+        rewards = self.locals["rewards"] if normaliser is None else normaliser.get_original_reward()
+        return np.asarray(rewards, dtype=np.float64)
+
     def _on_step(self) -> bool:
+        if "infos" not in self.locals:
+            self._catch_up()
+            return True
         assert self.tracker is not None
         assert self._time is not None
         infos, over, copies = self.locals["infos"], self.locals["dones"], len(self._state)
         actions = [info["action"] for info in infos] if "invalid_action" in infos[0] else self.locals["actions"]
-        reached, rewards = self._states(self.locals["new_obs"]), self.locals["rewards"].astype(np.float64)
+        reached, rewards = self._states(self.locals["new_obs"]), self._rewards()
         steps = Steps(self._time, self._state, np.array(actions, dtype=np.int32), rewards, reached, over, over)
         before, done = self.num_timesteps - copies, 0
         while self.marks and self.marks[0] < self.num_timesteps:
@@ -54,7 +86,12 @@ class TrackerCallback(BaseCallback):
         self._state, self._time = reached, np.where(over, 0, self._time + 1)
         return True
 
+    def _catch_up(self) -> None:
+        while self.marks and self.marks[0] < self.model.num_timesteps:
+            self._checkpoint()
+
     def _on_training_end(self) -> None:
+        self._left_at = self.model._last_obs
         while self.marks and self.marks[0] <= self.model.num_timesteps:
             self._checkpoint()
 
@@ -63,7 +100,8 @@ class ExactCallback(TrackerCallback):
     """Adds the `exact/` curves to an SB3 script: `model.learn(100_000, callback=ExactCallback())`.
 
     Args:
-        env: The environment, its id or its `MDP`. By default it is read from the model's training environment.
+        env: The environment, its id or its `MDP`. By default it is read from the model's training environment,
+            which cannot be done where that is a `SubprocVecEnv`.
         checkpoints: How many times to grade in each call of `learn`.
         objective: As for `grade`.
 
@@ -79,11 +117,28 @@ class ExactCallback(TrackerCallback):
     def _on_training_start(self) -> None:
         start, marks = self.model.num_timesteps, list[int]()
         if self.tracker is None or start == 0:
-            env = self.training_env if self._env is None else self._env
-            key, marks = AnswerKey(from_gymnasium(env), self._objective), [start]
-            self.tracker = Tracker(key, observations_of(env, key.mdp.n_states), self._report)
+            self.tracker, marks = self._new_tracker(), [start]
         self.marks = marks + checkpoint_steps(self.model._total_timesteps - start, self._count, start)
         super()._on_training_start()
+
+    def _new_tracker(self) -> Tracker:
+        training_env = without_normaliser(self.training_env)
+        env = training_env if self._env is None else self._env if isinstance(self._env, MDP) else as_env(self._env)
+        mdp = from_gymnasium(env)
+        observations = observations_of(env, mdp.n_states)
+        if not is_remote(training_env):
+            # The model goes on seeing the masks of its training environment, and a bare MDP has no observations.
+            in_training = observations_of(training_env, mdp.n_states)
+            seen = in_training if isinstance(env, MDP) else observations
+            observations = seen.in_environment(mdp, in_training.read_masks)
+        labels = training_labels(self.model, observations)
+        for kind in ("state", "action"):
+            if places(kind, getattr(labels, f"{kind}_labels"), getattr(mdp, f"{kind}_labels")) is not None:
+                raise ValueError(
+                    f"the training environment's {kind}s have other labels, or another order, than those of the env "
+                    "given to ExactCallback; give it one that is numbered alike, or none"
+                )
+        return Tracker(AnswerKey(mdp, self._objective), observations, self._report)
 
     def _report(self, row: Row, card: Card | None) -> None:
         self.rows.append(row)
@@ -92,8 +147,12 @@ class ExactCallback(TrackerCallback):
             for tag, value in tensorboard_tags(row).items()
             if tag.startswith("exact/") and np.isfinite(value)
         }
+        # Text formats ignore the step that `write` is given. SB3 itself adds it under this name.
+        excluded: dict[str, tuple[str, ...]] = dict.fromkeys(tags, ())
+        excluded |= {"time/total_timesteps": ("tensorboard",)}
+        tags["time/total_timesteps"] = row["step"]
         # Dumping the logger itself would also flush what SB3 has gathered for its own next dump.
         outputs: Sequence[Any] = self.logger.output_formats
         for output in outputs:
             if hasattr(output, "write"):
-                output.write(tags, dict.fromkeys(tags, ()), row["step"])
+                output.write(tags, excluded, row["step"])

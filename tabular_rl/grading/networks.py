@@ -1,52 +1,168 @@
 """Reads the policy table of a Stable-Baselines3 model."""
 
+import inspect
+import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tabular_rl.checks import Array
+from tabular_rl.envs.conversion import observations_of, shown_mask_of
+from tabular_rl.envs.layers import is_a, is_harmless, is_remote
 from tabular_rl.envs.observations import Observations
-from tabular_rl.model import Policy
+from tabular_rl.model import MDP, Policy
+from tabular_rl.model.labels import Labels, places
 
 _FLOATS_AT_ONCE = 2**22
+_STATES_AT_ONCE = 4096
+_VEC_NORMALIZE = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize"
+
+
+@dataclass(frozen=True)
+class TrainingLabels:
+    """What a network's inputs and outputs stand for. As a model's `training_labels`, they are saved with it."""
+
+    state_labels: Labels | None
+    action_labels: Labels | None
 
 
 def is_sb3_model(agent: Any) -> bool:
-    return any(base.__name__ == "BaseAlgorithm" for base in type(agent).__mro__)
+    return is_a(agent, "stable_baselines3.common.base_class.BaseAlgorithm")
 
 
-def network_policy(model: Any, observations: Observations, action_mask: Any, *, behaviour: bool = False) -> Policy:
-    """An SB3 model's policy in every state, read in chunks because SB3 one-hot encodes each batch."""
-    import torch
+def without_normaliser(env: Any) -> Any:
+    """A model's vector environment without `VecNormalize`, which belongs to the learner and not to the task."""
+    while hasattr(env, "venv") and (is_a(env, _VEC_NORMALIZE) or is_harmless(env)):
+        env = env.venv
+    return env
 
-    network, (n_states, n_actions) = model.policy, action_mask.shape
+
+_remote_models: weakref.WeakKeyDictionary[Any, MDP | None] = weakref.WeakKeyDictionary()
+
+
+def _training_mdp(model: Any, n_states: int) -> MDP | None:
+    """The labelled model behind the training environment, if there is one."""
+    env = without_normaliser(model.get_env())
+    if not is_remote(env):
+        return observations_of(env, n_states).mdp
+    if env not in _remote_models:
+        found = env.get_attr("mdp", 0)[0] if not env.unwrapped.closed and env.has_attr("mdp") else None
+        _remote_models[env] = found if isinstance(found, MDP) and found.n_states == n_states else None
+    return _remote_models[env]
+
+
+def training_labels(model: Any, observations: Observations) -> TrainingLabels:
+    """The labels of the states and actions that a model was trained on; `None` where they are not known."""
+    source = getattr(model, "training_labels", None) or _training_mdp(model, observations.n_states)
+    if source is None:
+        return TrainingLabels(None, None)
+    # A network that sees features knows a state by them, whatever its name or number.
+    return TrainingLabels(source.state_labels if observations.features is None else None, source.action_labels)
+
+
+def _renumbered(mask: Array, labels: TrainingLabels, mdp: MDP | None) -> Array:
+    """A mask in the numbering of `mdp`, in that of `labels`."""
+    if mdp is None:
+        return mask
+    if labels.action_labels and (actions := places("action", mdp.action_labels, labels.action_labels)) is not None:
+        mask = mask[:, actions] & (actions >= 0)
+    if labels.state_labels and (states := places("state", mdp.state_labels, labels.state_labels)) is not None:
+        mask = mask[states]  # The row of a state that `mdp` lacks is never used.
+    return mask
+
+
+def _masks_for(model: Any, observations: Observations, action_mask: Array, labels: TrainingLabels) -> Array:
+    """The masks that a maskable model is given, in its own numbering."""
+    if observations.shown_mask is not None:
+        return _renumbered(observations.shown_mask, labels, observations.mdp)
+    allowed = _renumbered(action_mask, labels, observations.mdp)
+    env, own_mdp = without_normaliser(model.get_env()), _training_mdp(model, len(action_mask))
+    trained_with = shown_mask_of(env, len(action_mask))
+    if trained_with is None and (own_mdp is not None or not is_remote(env)):
+        return allowed
+    if trained_with is not None and (trained_with.all() or (own_mdp and trained_with is own_mdp.action_mask)):
+        return allowed
+    if trained_with is not None and observations.read_masks is None:
+        return trained_with  # A bare model does not say what an environment shows, so the training masks stand.
+    raise ValueError(
+        "the model was trained with action masks, but this environment shows none; "
+        "wrap it in the same ActionMasker, or in one that allows everything to see what the model does without masks"
+    )
+
+
+def _is_observation(observations: Observations, batch: Any) -> bool:
+    try:
+        return np.array_equal(observations.of(observations.states(batch)), batch)
+    except ValueError:
+        return False
+
+
+def _require_readable(model: Any, observations: Observations, n_actions: int) -> None:
     spaces = (model.observation_space, getattr(model.action_space, "n", model.action_space))
     if spaces != (observations.new_space(), n_actions):
         raise ValueError(
             f"the model was made for {spaces[0]} and {spaces[1]} actions, "
             f"but the environment has {observations.new_space()} and {n_actions}"
         )
-    if hasattr(network, "lstm_actor"):
-        raise ValueError("a recurrent policy depends on the history, so it has no table to grade")
-    normaliser, is_greedy = model.get_vec_normalize_env(), not hasattr(network, "get_distribution")
-    is_maskable = type(network).__name__.startswith("Maskable")
-    has_lookup = observations.features is not None or getattr(network, "looks_up_states", False)
-    chunk, table = 4096 if has_lookup else max(1, _FLOATS_AT_ONCE // n_states), np.empty((n_states, n_actions))
-    was_training = network.training
+    if hasattr(model.policy, "lstm_actor"):
+        raise ValueError("a recurrent policy depends on the history, so it has no table to grade; use simulate")
+    # A saved model keeps its latest observation both as it was and as the network saw it.
+    raw, seen = model._last_original_obs, model._last_obs
+    is_unknown = model.get_vec_normalize_env() is None and raw is not None and seen is not None
+    if is_unknown and _is_observation(observations, raw) and not _is_observation(observations, seen):
+        raise ValueError(
+            "the model was trained on normalised observations, whose statistics it does not hold; "
+            "load it with env=VecNormalize.load(path, venv)"
+        )
+
+
+def _probabilities(model: Any, observations: Observations, masks: Array | None) -> Array:
+    """(S, A), read in chunks because SB3 one-hot encodes each batch. A network without a distribution is greedy."""
+    import torch
+
+    network, normaliser, n_states = model.policy, model.get_vec_normalize_env(), observations.n_states
+    is_narrow = observations.features is not None or getattr(network, "looks_up_states", False)
+    chunk = _STATES_AT_ONCE if is_narrow else max(1, _FLOATS_AT_ONCE // n_states)
+    table, was_training = np.zeros((n_states, model.action_space.n)), network.training
     network.set_training_mode(False)
     with torch.no_grad():
         for first in range(0, n_states, chunk):
             states = np.arange(first, min(first + chunk, n_states))
             seen = observations.of(states) if normaliser is None else normaliser.normalize_obs(observations.of(states))
             batch = network.obs_to_tensor(seen)[0]
-            if is_greedy:
-                table[states] = np.eye(n_actions)[network._predict(batch, deterministic=True).cpu().numpy()]
+            if hasattr(network, "get_distribution"):
+                given = {} if masks is None else {"action_masks": masks[states]}
+                table[states] = network.get_distribution(batch, **given).distribution.probs.cpu().numpy()
             else:
-                masks = {"action_masks": action_mask[states]} if is_maskable else {}
-                table[states] = network.get_distribution(batch, **masks).distribution.probs.cpu().numpy()
+                table[states, network._predict(batch, deterministic=True).cpu().numpy()] = 1.0
     network.set_training_mode(was_training)
+    return table
+
+
+def _exploration_rate(model: Any) -> float:
+    """The share of uniformly random actions that DQN and its kin take."""
+    if not hasattr(model, "exploration_rate"):
+        return 0.0
+    return 1.0 if model.num_timesteps < model.learning_starts else float(model.exploration_rate)
+
+
+def network_policy(model: Any, observations: Observations, action_mask: Array, *, behaviour: bool = False) -> Policy:
+    """An SB3 model's policy in every state, with the labels of the environment that it was trained on.
+
+    Args:
+        model: The model.
+        observations: What it sees in the environment that it is to act in.
+        action_mask: (S, A) booleans, for a maskable model where that environment has no `action_masks()`.
+        behaviour: Whether to give the policy that it explores with, or the greedy one.
+    """
+    n_actions = action_mask.shape[1]
+    _require_readable(model, observations, n_actions)
+    labels = training_labels(model, observations)
+    is_maskable = "action_masks" in inspect.signature(model.policy.predict).parameters
+    masks = _masks_for(model, observations, action_mask, labels) if is_maskable else None
+    table = _probabilities(model, observations, masks)
     if not behaviour:
-        return Policy.greedy(table)
-    exploration = model.exploration_rate if is_greedy else 0.0
-    if is_greedy and model.num_timesteps < model.learning_starts:
-        exploration = 1.0
-    return Policy((1 - exploration) * table / table.sum(axis=1, keepdims=True) + exploration / n_actions)
+        return Policy.greedy(table).named_as(labels)
+    rate = _exploration_rate(model)
+    return Policy((1 - rate) * table / table.sum(axis=1, keepdims=True) + rate / n_actions).named_as(labels)

@@ -137,7 +137,8 @@ def test_exact_values_agree_with_gymnasiums_own_episodes():
 def test_looking_states_up_equals_one_hot_encoding(name, layers):
     agent = make_agent(name, "tabular_rl/Garnet-v0", seed=0, policy_kwargs={"net_arch": layers}).learn(2500)
     agent.model.save("model.zip")
-    plain = agent.algorithm().load("model.zip")
+    own_class = agent.algorithm().policy_aliases["MlpPolicy"]
+    plain = agent.algorithm().load("model.zip", custom_objects={"policy_class": own_class})
     assert not hasattr(plain.policy, "looks_up_states")
     cards = [grade("tabular_rl/Garnet-v0", each) for each in (agent, plain)]
     np.testing.assert_allclose(*(card.behaviour_policy.probabilities for card in cards), atol=1e-6)

@@ -1,0 +1,90 @@
+"""SB3's `MlpPolicy` networks without the one-hot encoding of states, which costs batch size times S in time and memory.
+
+A linear layer applied to a one-hot vector is a column of its weights. Parameters, their names and results are those of
+SB3's own policies.
+"""
+
+from typing import Any
+
+import torch
+from gymnasium.spaces import Discrete
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+
+
+class StateLookup(torch.nn.Module):
+    """A linear layer that takes the numbers of states instead of their one-hot vectors. It shares the parameters."""
+
+    def __init__(self, linear: torch.nn.Module) -> None:
+        super().__init__()
+        assert isinstance(linear, torch.nn.Linear)
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return self.weight.index_select(1, states).T + self.bias
+
+
+class PassesStates(BasePolicy):
+    """Hands numbered states on as they are. It must come after SB3's class, whose `extract_features` calls this one."""
+
+    @property
+    def looks_up_states(self) -> bool:
+        return isinstance(self.observation_space, Discrete) and type(self.features_extractor) is FlattenExtractor
+
+    def extract_features(self, obs: Any, features_extractor: Any) -> Any:
+        if self.looks_up_states:
+            return obs.long().reshape(-1)
+        return super().extract_features(obs, features_extractor)
+
+
+class LooksUpActorAndCritic:
+    """Converts the first layers of an actor-critic policy. It must come before SB3's class.
+
+    Args:
+        train_bias: Whether a network without hidden layers trains the bias of its actions. A bias that all states share
+            would rule out, everywhere, an action that is usually bad.
+    """
+
+    def __init__(self: Any, *arguments: Any, train_bias: bool = False, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.train_bias = train_bias
+        if self.net_arch == [] and not train_bias:
+            self.action_net.bias.requires_grad_(False)
+        if not self.looks_up_states:
+            return
+        for hidden, head in (
+            (self.mlp_extractor.policy_net, "action_net"),
+            (self.mlp_extractor.value_net, "value_net"),
+        ):
+            if len(hidden):
+                hidden[0] = StateLookup(hidden[0])
+            else:
+                setattr(self, head, StateLookup(getattr(self, head)))
+
+    def _get_constructor_parameters(self: Any) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "train_bias": self.train_bias}  # type: ignore[misc]
+
+
+class TabularActorCriticPolicy(LooksUpActorAndCritic, ActorCriticPolicy, PassesStates):
+    """The policy of the `ppo` and `a2c` agents."""
+
+
+class TabularQNetwork(QNetwork, PassesStates):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        if self.looks_up_states:
+            self.q_net[0] = StateLookup(self.q_net[0])
+
+
+class TabularDQNPolicy(DQNPolicy):
+    """The policy of the `dqn` agent."""
+
+    q_net: TabularQNetwork
+
+    @property
+    def looks_up_states(self) -> bool:
+        return self.q_net.looks_up_states
+
+    def make_q_net(self) -> TabularQNetwork:
+        return TabularQNetwork(**self._update_features_extractor(self.net_args)).to(self.device)
