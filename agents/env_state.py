@@ -36,11 +36,6 @@ def models_behind(env: Any) -> tuple[MDP, ...]:
     return (base.mdp,) if isinstance(getattr(base, "mdp", None), MDP) else ()
 
 
-def keeps_numbering(env: Any) -> bool:
-    """Whether none of the wrappers is of a kind that changes observations or actions."""
-    return not any(isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper) for layer in layers_of(env))
-
-
 def _stepping(base: Any) -> Any:
     """The object that holds an environment's state."""
     return base._inner if is_a(base, _HIDDEN_BIT_ENV) else base
