@@ -46,7 +46,8 @@ def test_the_outputs():
     results = benchmark(**SMALL, out="out")
     table = pd.read_csv("out/results.csv")
     assert list(table)[:9] == ["env", "agent", "seed", "step", "value", "gap", "score", "episode_return", "regret"]
-    pd.testing.assert_frame_equal(table, results.curves, check_exact=True)
+    # Before version 3, pandas misreads the last digits of a number.
+    pd.testing.assert_frame_equal(table, results.curves, rtol=1e-14, atol=1e-15)
     pd.testing.assert_frame_equal(load_results("out").curves, results.curves)
     assert results.summary.set_index("agent").loc["policy-iteration", ["gap", "score", "seeds"]].tolist() == [0, 1, 2]
     events = EventAccumulator("out/tensorboard/FrozenLake-v1/q-learning/seed_0").Reload()

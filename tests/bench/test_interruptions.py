@@ -14,6 +14,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tabular_rl import benchmark
+from tabular_rl.bench import load_results
 
 STEPS, SEEDS = 4_000_000, 10
 COMMAND = [
@@ -59,7 +60,8 @@ def stored():
 
 
 def assert_complete(expected):
-    pd.testing.assert_frame_equal(pd.read_csv("out/results.csv"), expected, check_exact=True)
+    pd.testing.assert_frame_equal(load_results("out").curves, expected, check_exact=True)
+    assert len(pd.read_csv("out/results.csv")) == len(expected)
     for seed in range(SEEDS):
         events = EventAccumulator(f"out/tensorboard/FrozenLake-v1/q-learning/seed_{seed}").Reload().Scalars("exact/gap")
         assert [event.step for event in events] == sorted(set(expected.step))
