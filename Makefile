@@ -4,6 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-oldest lint gallery
 
 demo: .venv/ready
+	rm -rf runs/demo
 	$(BIN)/tabular-rl bench examples/demo.toml --out runs/demo
 	@echo "Here, tensorboard is $(BIN)/tensorboard."
 

@@ -13,7 +13,7 @@ Array = NDArray[Any]
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     """`value` as an int; floats such as `1e5` count if they are whole."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not minimum <= float(value) < np.inf or value % 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or value < minimum or not value < np.inf or value % 1:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
     return int(value)  # type: ignore[call-overload, no-any-return]
 

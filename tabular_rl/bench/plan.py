@@ -57,6 +57,7 @@ class Task:
             "model": mdp.fingerprint,
             # An agent can read these, and its policy is matched by them.
             "labels": fingerprint((mdp.state_labels, mdp.action_labels, mdp.grid)).digest,
+            "shown_mask": fingerprint(self.env.shown_mask).digest,
             "objective": with_settings(type(self.objective).__name__, fields) + "()" * (not fields),
             "observation": described(self.env.observations.kind),
             "on_invalid": self.env.on_invalid,

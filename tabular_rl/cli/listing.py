@@ -4,8 +4,9 @@ import inspect
 from typing import Any
 
 import click
+import gymnasium as gym
 
-_GYMNASIUM = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
+_GYMNASIUM = ("FrozenLake-", "FrozenLake8x8-", "CliffWalking-", "CliffWalkingSlippery-", "Taxi-")
 _SB3 = "Stable-Baselines3's {}, with a preset for tabular problems (needs the sb3 extra)."
 
 
@@ -21,7 +22,7 @@ def listing() -> None:
 
     sections = {
         "Environments": {name: _first_line(registry.builder(entry)) for name, entry in registry.CATALOGUE.items()}
-        | dict.fromkeys(_GYMNASIUM, "Gymnasium's own."),
+        | {name: "Gymnasium's own." for name in gym.registry if name.startswith(_GYMNASIUM)},
         "Environments with a hidden bit, for collect and fit": {
             name: _first_line(getattr(hidden, entry)) for name, entry in registry.HIDDEN.items()
         },

@@ -160,7 +160,7 @@ class Solution(Evaluation):
         Under `Total`, an action that idles for free counts as optimal although idling for ever is not.
         """
         if tol is None:
-            best = self.action_gaps(step) == 0
+            best: Array = self.action_gaps(step) == 0
         else:
             best = _near_the_top(self.q_values_at(step), self.mdp.action_mask, number("tol", tol, 0))
         if self.bias is None:

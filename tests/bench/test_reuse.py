@@ -16,6 +16,7 @@ from tabular_rl import benchmark
 from tabular_rl.agents import QLearning
 from tabular_rl.bench import software
 from tabular_rl.bench.fingerprint import fingerprint
+from tabular_rl.envs import TabularMDPEnv
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -228,6 +229,15 @@ def test_models_that_differ_only_in_labels_are_kept_apart(forest):
     assert results.final.score.tolist() == [1, 1]
     with pytest.raises(ValueError, match="labels"):
         benchmark({"one": renamed, "other": forest}, "policy-iteration", 10, 1, "out", workers=1)
+
+
+def test_an_edited_mask_wrapper_is_noticed(forest):
+    def masked(row):
+        return TabularMDPEnv(forest, shown_mask=[row] * 3)
+
+    benchmark(masked([1, 1]), "random", 10, 1, "out", workers=1)
+    with pytest.raises(ValueError, match="shown_mask"):
+        benchmark(masked([1, 0]), "random", 10, 1, "out", workers=1)
 
 
 @dataclasses.dataclass(repr=False)

@@ -115,7 +115,8 @@ def test_heavy_libraries_load_only_when_used():
     code = (
         "import sys, tabular_rl.cli; heavy = {'numba', 'scipy', 'torch', 'pandas', 'matplotlib', 'tensorboard'}\n"
         "print(sorted(heavy & set(sys.modules)))\n"
-        "from tabular_rl.agents import QLearning; tabular_rl.grade('Taxi-v4', QLearning('Taxi-v4').learn(9)).score\n"
+        "from tabular_rl.agents import QLearning; lake = 'FrozenLake-v1'\n"
+        "tabular_rl.grade(lake, QLearning(lake).learn(9)).score\n"
         "print(sorted(heavy & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() == ["[]", "['numba', 'scipy']"]
