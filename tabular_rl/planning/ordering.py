@@ -5,7 +5,7 @@ from scipy import sparse
 
 from tabular_rl.checks import Array
 from tabular_rl.planning.graph import UNREACHED, distances, state_graph
-from tabular_rl.planning.problem import Problem
+from tabular_rl.planning.problem import Problem, chain_from_matrix
 from tabular_rl.planning.run import interruptibly
 
 # Up to this many states, even the worst order costs no more than finding a good one.
@@ -21,9 +21,11 @@ def elimination_cost(chain: Problem) -> float:
 
     Each level of a breadth-first search separates the chain, and elimination fills in the widest separator.
     """
-    busiest = np.argmax(np.bincount(chain.successor, minlength=chain.n_states))
-    distance = distances(chain, chain.allowed, np.arange(chain.n_states) == busiest)
-    width = np.bincount(distance - UNREACHED).max()  # The states that the search misses count as one level.
+    matrix = chain.matrix()
+    links = chain_from_matrix(matrix + matrix.T, chain.ending)
+    busiest = np.arange(chain.n_states) == np.argmax(np.diff(links.start))
+    distance = distances(links, links.allowed, busiest)
+    width = np.bincount(distance[distance != UNREACHED]).max()
     return _LEAST_COST + float(width) ** 3 / (len(chain.successor) + chain.n_states)
 
 
