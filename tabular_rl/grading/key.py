@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from tabular_rl.grading.discount import DEFAULT_DISCOUNT, learning_discount, require_foresight
-from tabular_rl.grading.losses import product, state_losses
+from tabular_rl.grading.losses import state_losses
 from tabular_rl.grading.playing import evaluate_as_played
 from tabular_rl.model import MDP, Average, Discounted, FiniteHorizon, Objective, Policy, Total
-from tabular_rl.planning import ConvergenceError, Evaluation, Solution, occupancy, solve
+from tabular_rl.planning import ConvergenceError, Evaluation, Solution, solve
+from tabular_rl.planning.action_gaps import NEGLIGIBLE_SHARE, least_size
 from tabular_rl.planning.analysis import can_terminate
 from tabular_rl.planning.finite_horizon import optimal_values
 from tabular_rl.planning.problem import problem_of
@@ -22,8 +23,8 @@ from tabular_rl.planning.total import solve_total
 
 __all__ = ["DEFAULT_DISCOUNT", "AnswerKey", "side_measure"]
 
-# An error under this share of a number leaves it six good digits.
-_NEGLIGIBLE = 1e-6
+# A loss under this share of all that is paid and earned is rounding, as between two routes of equal worth.
+_ROUNDING = 1e-14
 # Under `Total()` a baseline can be astronomically bad, and against it every sane policy would score 0.9999. So losing
 # this many times what the optimal policy pays and earns in all scores 0 at best: an order of magnitude.
 _HOPELESS = 10
@@ -80,16 +81,21 @@ class AnswerKey:
         if best.value == -math.inf:  # Some starts are doomed, which hides how the policy does from the others.
             return math.nan
         gap, noise = best.value - result.value, best.error_bound + result.error_bound
-        if noise <= _NEGLIGIBLE * max(gap, self._smallest_stake):
+        if noise <= NEGLIGIBLE_SHARE * max(gap, self._smallest_stake):
             return gap if gap > noise else 0.0
-        # Far larger values elsewhere blur the difference, but the losses are summed without it.
-        return float(state_losses(best, result.policy)[1].sum())
+        # Far larger values blur the difference, but the losses are summed without it.
+        lost = float(state_losses(best, result.policy)[1].sum())
+        return lost if lost > min(noise, _ROUNDING * self._turnover) else 0.0
 
     @cached_property
     def _smallest_stake(self) -> float:
         """The least that a choice plausibly changes: the smallest reward, or the optimal value if that is less."""
-        sizes = np.abs(self.mdp.rewards)
-        return float(sizes.min(where=sizes > 0, initial=abs(self.solution.value)))
+        return min(least_size(self.mdp.rewards), abs(self.solution.value))
+
+    @cached_property
+    def _turnover(self) -> float:
+        """All that the optimal policy pays and earns."""
+        return -expectation(self.mdp.initial, self.solution.as_costs.values)
 
     def score(self, gap: float) -> float:
         """1 at a gap of 0, and 0 at the baseline's. Under `Total()` it then falls towards -1, for an infinite gap."""
@@ -123,9 +129,7 @@ class AnswerKey:
         gaps = [self._uniform_gap, sorted(map(self._gap_of_baseline, constant))[mdp.n_actions // 2]]
         largest_reward = float(np.abs(mdp.rewards).max()) or 1.0
         if isinstance(self.objective, Total):
-            sizes = np.abs(mdp.rewards[np.arange(mdp.n_states), self.solution.policy.actions])
-            turnover = float(product(occupancy(mdp, self.solution.policy, Total()), sizes).sum())
-            gaps.append(_HOPELESS * (turnover or largest_reward))
+            gaps.append(_HOPELESS * (self._turnover or largest_reward))
         # A baseline that is itself optimal gives no scale.
         return min((gap for gap in gaps if 0 < gap < math.inf), default=largest_reward)
 

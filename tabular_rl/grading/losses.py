@@ -9,15 +9,6 @@ from tabular_rl.planning import Solution
 from tabular_rl.planning.analysis import distributions_by_step
 
 
-def bias_gaps(best: Solution) -> Array:
-    """(S, A) gaps under `Average`, in bias, against the best action that keeps the gain."""
-    table = best.bias_q_values
-    gaps = np.where(best.action_gaps() == 0, table, -np.inf).max(axis=1, keepdims=True) - table
-    gaps[best.optimal_mask()] = 0.0
-    gaps[np.arange(len(gaps)), best.policy.actions] = 0.0
-    return np.asarray(gaps)
-
-
 def product(weights: Array, amounts: Array) -> Array:
     """A product in which 0 times infinity is 0."""
     weights, amounts = np.broadcast_arrays(weights, amounts)
@@ -42,7 +33,7 @@ def state_losses(best: Solution, policy: Policy) -> tuple[Array, Array]:
     if isinstance(objective, Average):
         # Gain is lost on the way, by heading for a worse class, and for ever after, by poor actions within it.
         passing = np.nan_to_num(occupancy_by_step(mdp, policy, Total()), posinf=0.0)
-        losses = lost(passing, best.action_gaps()) + lost(visits, bias_gaps(best))
+        losses = lost(passing, best.action_gaps()) + lost(visits, best.bias_gaps)
     else:
         losses = lost(visits, best.action_gaps())
     if isinstance(objective, Total) and np.isinf(visits).any():

@@ -8,16 +8,14 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.grading.key import AnswerKey
-from tabular_rl.grading.losses import bias_gaps
 from tabular_rl.jit import kernel
 from tabular_rl.model import Average, FiniteHorizon
+from tabular_rl.planning.action_gaps import TIE
 from tabular_rl.planning.backward_induction import action_value
 from tabular_rl.planning.finite_horizon import optimal_values
-from tabular_rl.planning.problem import EPS, Problem, problem_of
+from tabular_rl.planning.problem import Problem, problem_of
 
 MAX_TABLE_ENTRIES = 2**27
-# Tied actions differ by the rounding of their sums.
-_TIE = 64 * EPS
 
 
 class _Steps(NamedTuple):
@@ -42,7 +40,7 @@ def _add_gaps_by_step(total: float, best: _Steps, time: Array, state: Array, act
         step, here = np.uint32(time[index] if time[index] < horizon else time[index] % horizon), np.uint32(state[index])
         row = np.uint32(best.problem.first_row[here] + action[index])
         gap = best.values[step, here] - action_value(best.problem, row, best.values[step + 1], best.discount)
-        total += gap if gap > _TIE * (abs(best.values[step, here]) + abs(best.problem.reward[row])) else 0.0
+        total += gap if gap > TIE * (abs(best.values[step, here]) + abs(best.problem.reward[row])) else 0.0
     return total
 
 
@@ -53,7 +51,7 @@ def _gap_table(key: AnswerKey) -> _Steps | Array | None:
     mdp, objective = key.mdp, key.objective
     if isinstance(objective, Average):
         # An action that gives up some of the gain loses at every later step.
-        return np.where(key.solution.action_gaps() > 0, np.inf, bias_gaps(key.solution))
+        return np.where(key.solution.action_gaps() > 0, np.inf, key.solution.bias_gaps)
     if not isinstance(objective, FiniteHorizon):
         return key.solution.action_gaps()
     if not 0 < objective.steps * mdp.n_states <= MAX_TABLE_ENTRIES:

@@ -143,18 +143,18 @@ def _improved(problem: Problem, current: _Evaluated) -> Array:
     best, choice = _narrow(free, gains, _TIE * np.abs(gain.values) + 2 * gain.errors, problem.allowed)
     if bias is not None:
         excess = problem.paying(gain.excess(problem.reward, problem.owners()))
-        best, choice = _narrow(excess, bias, _ties(excess, rows, bias), best, gain.errors)
+        best, choice = _narrow(excess, bias, tie_widths(excess, rows, bias), best, gain.errors)
         if best[rows].all() and best.sum() > len(rows):
             try:
                 later = long_run.bias(-current.bias)
             except StateError:
                 return rows
             third = free.paying(free.reward - current.bias[problem.owners()])
-            best, choice = _narrow(third, later, _ties(third, rows, later), best)
+            best, choice = _narrow(third, later, tie_widths(third, rows, later), best)
     return np.where(best[rows], rows, choice)
 
 
-def _ties(problem: Problem, rows: Array, values: LongValues) -> Array:
+def tie_widths(problem: Problem, rows: Array, values: LongValues) -> Array:
     """For each state, the largest difference from its value that counts as a tie."""
     chain = problem.chain(rows)
     step = long_advantages(chain, values)[1] / relative_rounding(chain)

@@ -12,9 +12,9 @@ import numpy as np
 from tabular_rl.checks import Array
 from tabular_rl.planning.bellman import best_rows
 from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
-from tabular_rl.planning.graph import can_end_under, states_with
+from tabular_rl.planning.graph import UNREACHED, can_end_under, end_components, states_with
 from tabular_rl.planning.long_values import LARGEST, RESOLUTION, LongValues, long_advantages, relative_rounding
-from tabular_rl.planning.problem import Problem
+from tabular_rl.planning.problem import ENDED, Problem
 from tabular_rl.planning.run import Run, StateError
 
 # A round gains about 13 digits, so crossing the whole range of doubles takes about 50.
@@ -54,6 +54,17 @@ def refine(chain: Problem, matrix: FundamentalMatrix, values: LongValues) -> Non
         # The rounding noise of large values would drown the residuals of small ones.
         matrix.add_totals(values, np.where(np.abs(residuals) > (errors + RESOLUTION) / 2, residuals, 0.0))
     raise StateError(int(np.argmax(is_wrong)), "takes too long to leave for its value to be resolved; use a discount")
+
+
+def long_totals(chain: Problem, finite: Array) -> LongValues:
+    """The totals of a chain in the states where they are `finite`, and 0 in the others."""
+    size = chain.n_states
+    # A recurrent state's total is 0 if it is finite, so the chain can stop there.
+    moving = finite & (end_components(chain, chain.allowed)[0] == UNREACHED)
+    stopped = chain.rebuilt(np.arange(size + 1), np.where(moving, np.arange(size), ENDED))
+    values = LongValues.zeros(size)
+    refine(stopped, FundamentalMatrix(stopped), values)
+    return values
 
 
 def improved(problem: Problem, rows: Array, gains: Array, errors: Array) -> Array:

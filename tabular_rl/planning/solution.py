@@ -10,8 +10,9 @@ import numpy as np
 from tabular_rl.checks import Array, frozen, number, whole_number
 from tabular_rl.model import MDP, Average, Discounted, FiniteHorizon, Objective, Policy
 from tabular_rl.model.labels import state_number
+from tabular_rl.planning.action_gaps import TIE, gain_and_bias_gaps, shortfalls, total_gaps
 from tabular_rl.planning.finite_horizon import optimal_values, policy_values
-from tabular_rl.planning.problem import EPS, problem_of
+from tabular_rl.planning.problem import problem_of
 
 
 def expectation(weights: Array, values: Array) -> float:
@@ -124,49 +125,72 @@ class Solution(Evaluation):
     _relative_error: float = np.inf
 
     def action_gaps(self, step: int = 0) -> Array:
-        """(S, A) what each action loses against the best: 0 within the error, and inf where it is forbidden.
+        """(S, A) what each action loses against the best, and inf where it is forbidden.
 
-        Under `Average` this is the gain that it loses.
+        Under `Average` this is the gain that it gives up; see `bias_gaps`.
         """
+        if not isinstance(self.objective, FiniteHorizon):
+            return self._gaps[0]
         table = self.q_values_at(step)
-        top = table.max(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            gaps = np.nan_to_num(top - table, nan=0.0, posinf=np.inf)  # NaN where every action is worth -inf.
-        noise = 2 * self.error_bound + 64 * EPS * np.abs(top[np.isfinite(top)]).max(initial=0.0)
-        if self._relative_error < 1 and ((gaps > 0) & (gaps <= noise)).any():
-            sizes = self._sizes.q_values_at(step)
-            best_sizes = np.take_along_axis(sizes, table.argmax(axis=1)[:, None], axis=1)
-            noise = np.minimum(noise, self._relative_error * (np.maximum(sizes, 0) + best_sizes))
-        gaps[gaps <= noise] = 0.0
-        if self.policy.horizon != 0:
-            gaps[np.arange(len(gaps)), self.policy.at(step).actions] = 0.0
-        gaps[~self.mdp.action_mask] = np.inf
-        return np.asarray(gaps)
+        noise = TIE * (np.abs(table.max(axis=1, keepdims=True)) + np.abs(self.mdp.rewards))
+        return self._without_own(shortfalls(table, noise), step)
+
+    @property
+    def bias_gaps(self) -> Array:
+        """(S, A) under `Average`: the bias that each action loses, among those that keep the gain."""
+        if self.bias is None:
+            raise ValueError(f"only Average() has a bias, not {self.objective}")
+        return self._gaps[1]
 
     @cached_property
-    def _sizes(self) -> Evaluation:
-        """The policy's sums of absolute rewards, to which the rounding in each value is proportional."""
+    def _gaps(self) -> tuple[Array, ...]:
+        problem, shape = problem_of(self.mdp), self.mdp.rewards.shape
+        rows = problem.first_row[:-1] + self.policy.actions
+        if isinstance(self.objective, Average):
+            return tuple(self._without_own(gaps.reshape(shape)) for gaps in gain_and_bias_gaps(problem, rows))
+        if isinstance(self.objective, Discounted):
+            problem = problem.discounted(self.objective.discount)
+        return (self._without_own(total_gaps(problem, rows, self.q_values, self.error_bound)),)
+
+    def _without_own(self, gaps: Array, step: int = 0) -> Array:
+        if self.policy.horizon != 0:
+            gaps[np.arange(len(gaps)), self.policy.at(step).actions] = 0.0
+        return frozen(np.where(self.mdp.action_mask, gaps, np.inf))
+
+    @cached_property
+    def as_costs(self) -> Evaluation:
+        """The policy's values if every reward were a cost. The error in each value is in proportion to these."""
         from tabular_rl.planning.solver import evaluate
 
         objective = self.objective
         if isinstance(objective, FiniteHorizon) and objective.terminal_values is not None:
-            objective = replace(objective, terminal_values=np.abs(objective.terminal_values))
-        absolute = self.mdp.replace(rewards=np.abs(self.mdp.rewards), terminal=self.mdp.terminal)
-        return evaluate(absolute, self.policy, objective)
+            objective = replace(objective, terminal_values=-np.abs(objective.terminal_values))
+        costs = self.mdp.replace(rewards=-np.abs(self.mdp.rewards), terminal=self.mdp.terminal)
+        return evaluate(costs, self.policy, objective)
+
+    def _could_be_best(self, step: int) -> Array:
+        """The actions that neither `error_bound` nor each value's own relative error rules out."""
+        table = self.q_values_at(step)
+        top = table.max(axis=1)
+        noise = 2 * self.error_bound + TIE * np.abs(top[np.isfinite(top)]).max(initial=0.0)
+        gaps = shortfalls(table, 0.0)
+        if self._relative_error < 1 and ((gaps > 0) & (gaps <= noise)).any():
+            sizes = np.abs(self.as_costs.q_values_at(step))
+            best_sizes = np.take_along_axis(sizes, table.argmax(axis=1)[:, None], axis=1)
+            noise = np.minimum(noise, self._relative_error * (sizes + best_sizes))
+        return np.asarray(self.mdp.action_mask & (gaps <= noise))
 
     def optimal_mask(self, *, step: int = 0, tol: float | None = None) -> Array:
         """(S, A) booleans: the actions within `tol` of the best, by default all that the error cannot rule out.
 
         Under `Total`, an action that idles for free counts as optimal although idling for ever is not.
         """
-        if tol is None:
-            best: Array = self.action_gaps(step) == 0
-        else:
+        if tol is not None:
             best = _near_the_top(self.q_values_at(step), self.mdp.action_mask, number("tol", tol, 0))
+            return best if self.bias is None else _near_the_top(self.bias_q_values, best, tol)
         if self.bias is None:
-            return best
-        noise = 2 * self.error_bound + 64 * EPS * float(np.abs(self.bias).max())
-        return _near_the_top(self.bias_q_values, best, noise if tol is None else tol)
+            return self._could_be_best(step)
+        return np.asarray((self.action_gaps() == 0) & (self.bias_gaps == 0))
 
     def optimal_actions(self, state: Hashable, *, step: int = 0, tol: float | None = None) -> list[int]:
         """The numbers of all optimal actions of a state, given by number or label."""

@@ -21,6 +21,7 @@ from tabular_rl.planning.refinement import refined
 from tabular_rl.planning.run import COLD, Answer, ConvergenceError, Run, Start
 from tabular_rl.planning.solution import Evaluation, Iteration, Solution
 from tabular_rl.planning.total import solve_total
+from tabular_rl.planning.verified_iteration import ACCURACY
 
 METHODS = ("policy_iteration", "value_iteration", "modified_policy_iteration", "linear_program")
 
@@ -168,6 +169,8 @@ def _answer(
     answer, relative_error = answer_for(problem, objective, run, tol, start), np.inf
     if tol is None and isinstance(objective, Discounted):
         answer, relative_error = refined(problem, objective.discount, answer, run)
+    elif isinstance(objective, Total):
+        relative_error = 2 * ACCURACY
     return _checked(mdp, answer, tol), relative_error
 
 

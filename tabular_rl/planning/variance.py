@@ -4,11 +4,8 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.model import MDP, FiniteHorizon, Policy
-from tabular_rl.planning.fundamental_matrix import FundamentalMatrix
-from tabular_rl.planning.graph import UNREACHED, end_components
-from tabular_rl.planning.long_values import LongValues
-from tabular_rl.planning.precise_iteration import refine
-from tabular_rl.planning.problem import ENDED, EPS, chain_of
+from tabular_rl.planning.precise_iteration import long_totals
+from tabular_rl.planning.problem import EPS, chain_of
 from tabular_rl.planning.run import Run
 from tabular_rl.planning.total import solve_total
 
@@ -39,12 +36,7 @@ def variance_without_horizon(mdp: MDP, policy: Policy, discount: float) -> Array
     """(S,) variances. They are NaN where the values are not finite."""
     size, chain = mdp.n_states, chain_of(mdp, policy).discounted(discount)
     finite = np.isfinite(solve_total(chain, Run()).values) if discount == 1 else np.ones(size, dtype=bool)
-    # The errors need differences between values, which doubles lose when episodes are long. A recurrent state's
-    # value is 0 if it is finite, so the chain can stop there.
-    moving = finite & (end_components(chain, chain.allowed)[0] == UNREACHED)
-    stopped = chain.rebuilt(np.arange(size + 1), np.where(moving, np.arange(size), ENDED))
-    long_values = LongValues.zeros(size)
-    refine(stopped, FundamentalMatrix(stopped), long_values)
+    long_values = long_totals(chain, finite)  # Doubles lose the differences between values when episodes are long.
 
     table = mdp.outcome_table()
     chances = policy.probabilities[table.state, table.action] * table.probability

@@ -185,3 +185,49 @@ def test_a_poor_learner_on_a_slippery_grid_is_always_graded():
     cards = [grade(key, agent.learn(steps)) for steps in (0, 500, 2000, 5000, 10_000, 20_000, 1_000_000)]
     assert all(np.isfinite(card.score) and card.episode_return == card.value and repr(card) for card in cards)
     assert cards[0].score < 0 < 0.9 < cards[-1].score
+
+
+@pytest.mark.parametrize("cost", [-1e9, -1e15])
+@pytest.mark.parametrize("objective", [Total(), Average(), Discounted(0.999999)])
+def test_a_small_loss_at_each_of_many_steps_counts_beside_a_huge_value(objective, cost):
+    ends = 0.0 if objective == Average() else 2.0**-30
+    lines = [
+        (0, action, 0, chance, 1 - action / 8, end) for action in (0, 1) for chance, end in ((1 - ends, 0), (ends, 1))
+    ]
+    lines += [(1, 0, 1, 1.0, cost, objective == Total())]
+    key = AnswerKey(MDP.from_outcomes(*zip(*lines, strict=True), initial=0), objective)
+    card = grade(key, [1, 0])
+    assert (card.gap, card.losses.sum()) == pytest.approx((card.optimal_value / 8,) * 2)
+    assert card.score <= 0 < grade(key, [0, 0]).score == 1
+    assert regret_of(key, np.array([1, 0]), steps=80) == pytest.approx(10)
+
+
+@pytest.mark.parametrize("fail", [1e-7, 1e-15])
+def test_losses_add_up_where_episodes_are_astronomically_long(fail):
+    lines = [(0, 0, 1, 3 * fail, 1), (0, 0, 0, 1 - 3 * fail, 1)]
+    for state, (action, repair) in itertools.product((1, 2), enumerate((0.1, 0.05))):
+        chances = {state - 1: repair, state: 1 - repair - (3 - state) * fail, state + 1: (3 - state) * fail}
+        lines += [(state, action, reached, chance, 1) for reached, chance in chances.items()]
+    card = grade(MDP.from_outcomes(*zip(*lines, strict=True), terminal=[3], initial=0), [0, 1, 0, 0])
+    assert card.gap == pytest.approx(card.optimal_value / 2, rel=1e-5)
+    assert card.losses == pytest.approx([0, card.gap, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("objective", [Total(), Average(), Discounted(0.999999)])
+def test_gaps_match_exact_answers_at_any_scale(objective, seed):
+    rng = np.random.default_rng(seed)
+    lines = []
+    for state, action in itertools.product(range(4), range(2)):
+        reward, rare = -(10.0 ** rng.integers(-6, 9)), 2.0 ** -rng.integers(1, 30)
+        ends = objective == Total()
+        lines += [(state, action, rng.integers(4), 1 - rare, reward, False)]
+        lines += [(state, action, rng.integers(4), rare, reward, ends)]
+    mdp = MDP.from_outcomes(*zip(*lines, strict=True), initial=0)
+    discount = getattr(objective, "discount", oracles.NEARLY_ONE)
+    scale = 1 - oracles.NEARLY_ONE if objective == Average() else 1
+    key, best = AnswerKey(mdp, objective), oracles.best_discounted_values(mdp, discount)[0]
+    for actions in itertools.product(range(2), repeat=4):
+        value = oracles.discounted_values(*oracles.dense(mdp), np.eye(2)[list(actions)], discount)[0]
+        card, gap = grade(key, np.array(actions)), float((best - value) * scale)
+        assert (card.gap, card.losses.sum()) == pytest.approx((gap, gap), rel=1e-5, abs=1e-12 * abs(card.value))
