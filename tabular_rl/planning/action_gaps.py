@@ -61,8 +61,13 @@ def gain_and_bias_gaps(problem: Problem, rows: Array) -> tuple[Array, Array]:
 
 def _long_gaps(problem: Problem, rows: Array, values: LongValues, ties: Array | None = None) -> Array:
     """By row. Differences between values that are within (S,) `ties` count as rounding."""
-    gains, errors = long_advantages(problem, values, tie_widths(problem, rows, values) if ties is None else ties)
-    own = rows[problem.owners()]
+    ties = tie_widths(problem, rows, values) if ties is None else ties
+    owners, matrix = problem.owners(), problem.matrix()
+    own = rows[owners]
+    gains, errors = long_advantages(problem, values)
+    tied = long_advantages(problem, values, ties)[1] - errors
+    # An error in the values cancels as far as two rows lead to the same states.
+    blur = np.minimum(tied + tied[own], ties[owners] * abs(matrix - matrix[own]).sum(axis=1))
     with np.errstate(invalid="ignore"):
         gaps = gains[own] - gains
-    return np.where(gaps > 2 * (errors + errors[own]) + RESOLUTION, gaps, 0.0)
+    return np.where(gaps > 2 * (errors + errors[own] + blur) + RESOLUTION, gaps, 0.0)

@@ -18,7 +18,7 @@ from tabular_rl.planning.iteration import solve_discounted
 from tabular_rl.planning.linear_program import discounted_rows
 from tabular_rl.planning.problem import Problem, chain_of, problem_of
 from tabular_rl.planning.refinement import refined
-from tabular_rl.planning.run import COLD, Answer, ConvergenceError, Run, Start
+from tabular_rl.planning.run import COLD, Answer, ConvergenceError, Run, Start, named_states
 from tabular_rl.planning.solution import Evaluation, Iteration, Solution
 from tabular_rl.planning.total import solve_total
 from tabular_rl.planning.verified_iteration import ACCURACY
@@ -166,7 +166,8 @@ def _answer(
     mdp: MDP, problem: Problem, objective: Objective, run: Run, tol: float | None, start: Start = COLD
 ) -> tuple[Answer, float]:
     """A checked answer, and what is known of each value's relative error, as in `refined`."""
-    answer, relative_error = answer_for(problem, objective, run, tol, start), np.inf
+    with named_states(mdp.state_labels):
+        answer, relative_error = answer_for(problem, objective, run, tol, start), np.inf
     if tol is None and isinstance(objective, Discounted):
         answer, relative_error = refined(problem, objective.discount, answer, run)
     elif isinstance(objective, Total):
@@ -201,7 +202,9 @@ def _checked(mdp: MDP, answer: Answer, tol: float | None) -> Answer:
     if not answer.values.max() < np.inf:
         is_endless = (answer.values == np.inf).any()
         state = np.argmax(answer.values == np.inf if is_endless else np.isnan(answer.values))
-        cause = "can collect reward without end" if is_endless else "can go on for ever with a sum that has no limit"
+        cause = "can go on for ever with a sum that has no limit"
+        if is_endless:
+            cause = "can collect more than a double holds, or reward without end"
         raise ValueError(
             f"the total reward is not finite: {describe('state', mdp.state_labels, state)} {cause}; "
             "use a discount below 1, a horizon, or Average()"

@@ -231,3 +231,9 @@ def test_gaps_match_exact_answers_at_any_scale(objective, seed):
         value = oracles.discounted_values(*oracles.dense(mdp), np.eye(2)[list(actions)], discount)[0]
         card, gap = grade(key, np.array(actions)), float((best - value) * scale)
         assert (card.gap, card.losses.sum()) == pytest.approx((gap, gap), rel=1e-5, abs=1e-12 * abs(card.value))
+
+
+def test_a_small_choice_counts_in_a_cycle_with_a_huge_payment():
+    lines = [(0, 0, 1, 1.0, 1), (0, 1, 1, 1.0, 2), (1, 0, 0, 1.0, 1e9)]
+    card = grade(MDP.from_outcomes(*zip(*lines, strict=True), discount=0.9999, initial=0), [0, 0])
+    assert card.gap == pytest.approx(1 / (1 - 0.9999**2))

@@ -56,3 +56,9 @@ def test_against_episodes():
     oracles.assert_mean_is(rollouts.lengths, episode_length(mdp, policy)[22])
     oracles.assert_mean_is(rollouts.terminated[rollouts.starts[1:] - 1], ending_probability(mdp, policy)[22])
     oracles.assert_mean_is((rollouts.returns - evaluate(mdp, policy).value) ** 2, return_variance(mdp, policy)[22])
+
+
+@pytest.mark.parametrize("objective", [Total(), FiniteHorizon(3)])
+def test_a_large_certain_payment_adds_no_variance(objective):
+    coin = MRP([[0, 0.5, 0.5, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 0, 0, 1]], [-1e15, 0, 0.001, 0])
+    assert return_variance(coin, objective=objective)[0] == pytest.approx(0.001**2 / 4, rel=1e-12, abs=0)
