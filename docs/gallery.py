@@ -8,7 +8,6 @@ from PIL import Image
 from tabular_rl import grade, plot, solve
 from tabular_rl.agents import QLearning
 from tabular_rl.envs.registry import CATALOGUE, builder
-from tabular_rl.grading import AnswerKey
 
 HERE = Path(__file__).parent
 INTRODUCTION = """# The catalogue
@@ -17,8 +16,8 @@ Make an entry with `gym.make(id, **parameters)`, or get its `MDP` from the funct
 `tabular_rl.envs.catalogue`. Every id also takes `discount`, `time_limit`, `initial` and the
 [environment's options](environments.md). An entry refuses sizes with more than 200 million outcomes.
 
-Optimal values are from the start distribution, under the entry's default objective. Pictures show the optimum of the
-objective that agents are graded under. `make gallery` writes this page.
+Optimal values are from the start distribution, under the entry's default objective. Pictures show that optimum, at the
+first step if it depends on the step. `make gallery` writes this page.
 """
 
 
@@ -41,7 +40,7 @@ def page():
 if __name__ == "__main__":
     (HERE / "catalogue.md").write_text(page())
     for entry in CATALOGUE.values():
-        plot(AnswerKey(builder(entry)()).solution, path := HERE / "pictures" / f"{entry}.png")
+        plot(solve(builder(entry)()), path := HERE / "pictures" / f"{entry}.png")
         Image.open(path).convert("RGB").quantize().save(path, optimize=True)
     example = CATALOGUE["tabular_rl/Grid4x3-v0"]
     plot(grade(builder(example)(), QLearning(builder(example)(), seed=0).learn(2000)), HERE / "pictures" / "grade.png")

@@ -67,7 +67,7 @@ def _long_gaps(problem: Problem, rows: Array, values: LongValues, ties: Array | 
     gains, errors = long_advantages(problem, values)
     tied = long_advantages(problem, values, ties)[1] - errors
     # An error in the values cancels as far as two rows lead to the same states.
-    blur = np.minimum(tied + tied[own], ties[owners] * abs(matrix - matrix[own]).sum(axis=1))
+    blur = np.minimum(tied, ties[owners] * abs(matrix - matrix[own]).sum(axis=1))
     with np.errstate(invalid="ignore"):
         gaps = gains[own] - gains
     return np.where(gaps > 2 * (errors + errors[own] + blur) + RESOLUTION, gaps, 0.0)

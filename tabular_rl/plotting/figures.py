@@ -12,6 +12,8 @@ from tabular_rl.plotting import panels
 from tabular_rl.plotting.canvas import new_figure, plain
 
 Panel = Callable[[Any], None]
+# A loss under this share of the largest would only be clutter.
+_FAINTEST_LOSS = 1e-6
 
 
 def _state_panel(mdp: MDP, values: Array, policy: Policy | None, name: str, colours: str = "viridis") -> Panel:
@@ -48,8 +50,9 @@ def _layout(thing: Any) -> tuple[MDP, list[Panel], str]:
             f"Value {thing.value if abs(thing.value) > thing.error_bound else 0:.5g}\n{thing.objective}{step}",
         )
     if isinstance(getattr(thing, "evaluation", None), Evaluation):
-        losses = _state_panel(thing.mdp, thing.losses, None, "value lost here", "Reds")
-        step = "" if thing.policy.horizon is None else ", first step"
+        is_visible = thing.losses > _FAINTEST_LOSS * thing.losses[np.isfinite(thing.losses)].max(initial=0.0)
+        losses = _state_panel(thing.mdp, np.where(is_visible, thing.losses, 0.0), None, "value lost here", "Reds")
+        step = "" if thing.policy.horizon is None else ", first step drawn"
         title = f"Score {thing.score:.3g}, gap {thing.gap:.3g}\n{thing.objective}{step}"
         return thing.mdp, [*_evaluation_panels(thing.evaluation), losses], title
     raise TypeError(f"cannot plot {type(thing).__name__}: expected an MDP, a Solution, an Evaluation or a Card")
