@@ -32,8 +32,12 @@ def without_apostrophe(cell: str) -> str:
 
 
 def as_text(text: str) -> str:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula, or turn into a number or a date."""
-    is_safe = text[:1].isalpha() and text == text.rstrip() and not _TAKEN_FOR_MORE.match(text)
+    """Puts an apostrophe before text that a spreadsheet would run as a formula, or turn into a number or a date.
+
+    Text of several lines gets one too, which shows that they are not rows caught between stray quotation marks.
+    """
+    is_one_line = "\n" not in text and "\r" not in text
+    is_safe = text[:1].isalpha() and text == text.rstrip() and is_one_line and not _TAKEN_FOR_MORE.match(text)
     return text if is_safe else _with_apostrophe(text)
 
 

@@ -22,6 +22,7 @@ from tabular_rl.model.rounding import is_noise, sum_complaint, unexplained_sums
 _NEEDED = ("state", "action", "next_state", "probability", "reward")
 _SETTINGS = {"discount": 1.0, "time_limit": None}
 _COUNTS = "steps_seen"
+_INFERRED = "terminal_inferred"
 _NO_STATE = -1
 # Other columns of numbers or flags are refused, unless their names show that they only describe the rows.
 _DESCRIPTIVE = re.compile(r"(unnamed|notes?|comments?|remarks?|description|id|index|row|line|no|nr|ref|reference|)\d*")
@@ -37,7 +38,8 @@ def write(mdp: MDP, path: PathLike) -> None:
     columns["next_state"] = np.append(states, "")[table.next_state]
 
     terminal = ~_acts(table, mdp.n_states, has_flags=True)
-    if not np.array_equal(mdp.initial, start_distribution(None, mdp.state_labels, terminal)):
+    usual_start = start_distribution(None, mdp.state_labels, terminal)
+    if "initial" not in mdp.inferred or not np.array_equal(mdp.initial, usual_start):
         columns["initial"] = mdp.initial[table.state]
     columns |= {name: value for name, usual in _SETTINGS.items() if (value := getattr(mdp, name)) != usual}
     for kind, cells in (("state", states), ("action", actions)):
@@ -47,6 +49,8 @@ def write(mdp: MDP, path: PathLike) -> None:
             columns[f"{kind}_number"] = getattr(table, kind)
     if isinstance(mdp, EstimatedMDP):
         columns[_COUNTS] = mdp.counts[table.state, table.action]
+    if "terminal" in mdp.inferred and mdp.terminal.any():
+        columns[_INFERRED] = mdp.terminal[table.state]
     write_table(path, columns | end_mark(len(table.state)))
 
 
@@ -85,7 +89,7 @@ def read(table: Table, options: dict[str, Any]) -> MDP:
 
     mdp = (EstimatedMDP if _COUNTS in table else MDP).from_outcomes(
         *(column[next_state != _NO_STATE] for column in lines), n_states=len(states), n_actions=len(actions),
-        terminal=terminal | ~_acts(lines, len(states), has_flags="terminated" in table),
+        terminal=_declared_terminal(table, lines, terminal),
         state_labels=_unless_numbers(states), action_labels=_unless_numbers(actions), **settings,
     )  # fmt: skip
     if isinstance(mdp, EstimatedMDP):
@@ -101,7 +105,12 @@ def _claim_columns(table: Table) -> None:
     places = names.claim(_NEEDED, ("terminated", "initial", *_SETTINGS))
     if "terminated" not in places and "done" in names:  # Nothing in a model is truncated.
         places["terminated"] = names.claim(["done"])["done"]
-    for name in (END_MARK, _COUNTS, *(f"{kind}_{each}" for kind in ("state", "action") for each in NUMBERINGS)):
+    for name in (
+        END_MARK,
+        _COUNTS,
+        _INFERRED,
+        *(f"{kind}_{each}" for kind in ("state", "action") for each in NUMBERINGS),
+    ):
         places |= names.claim_all_or_none([name])
     table.use(places)
     for name, spelling in table.other_columns().items():
@@ -189,6 +198,17 @@ def _check_states(table: Table, lines: OutcomeTable, states: Labels, terminal: A
             f"nothing leads to the state {states[slip[0]]!r}, so it may be a typo for {states[slip[1]]!r}; "
             "spell them alike, or name it as initial, or put an apostrophe before it to keep it apart",
         )
+
+
+def _declared_terminal(table: Table, lines: OutcomeTable, named: Array) -> Array | None:
+    """(S,) booleans, or `None` if the terminal states are only those that `MDP` finds by itself."""
+    terminal: Array = named | ~_acts(lines, len(named), has_flags="terminated" in table)
+    has_rows = np.bincount(lines.state[lines.next_state != _NO_STATE], minlength=len(named)) > 0
+    if named.any() or not has_rows.all():
+        return terminal
+    if _INFERRED in table:
+        return None if np.array_equal(table.flags(_INFERRED), terminal[lines.state]) else terminal
+    return terminal if "terminated" in table else None
 
 
 def _acts(lines: OutcomeTable, n_states: int, *, has_flags: bool) -> Array:

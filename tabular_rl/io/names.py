@@ -1,23 +1,19 @@
 """Matches the options of `load` that name states or actions with the names in a file."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.model import Rollouts
-from tabular_rl.model.labels import Labels, checked_labels, listed
-
-
-def spelt_as(labels: Labels, given: Labels) -> list[Hashable]:
-    """The labels, each replaced by the given one that is written alike: a table cannot tell 7 from "7"."""
-    known, by_text = set(given), {str(label): label for label in given}
-    return [label if label in known else by_text.get(str(label), label) for label in labels]
+from tabular_rl.model.labels import Labels, checked_labels, is_mask_series, listed, state_set
+from tabular_rl.model.spelling import spelt_as
 
 
 def states_named(argument: str, names: Any, labels: Labels) -> Array:
     """(S,) booleans from one state or several, by their names in the file, even if those are numbers."""
+    if is_mask_series(names):
+        return state_set(argument, names, labels)
     is_one = isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in labels)
     names = [names] if is_one else list(names)
     if len(names) == len(labels) and all(isinstance(name, bool | np.bool_) for name in names):

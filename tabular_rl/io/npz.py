@@ -1,6 +1,7 @@
 """Models, policies and rollouts in `.npz` files.
 
-Format 2 adds a policy's labels, a log's extra columns, and the marks of names and episodes that a log only implies.
+Format 2 adds a policy's labels, a log's extra columns, the marks of names and episodes that a log only implies, and
+which settings of a model were left to their defaults.
 """
 
 import json
@@ -40,7 +41,7 @@ def write(thing: MDP | Policy | Rollouts, path: PathLike) -> None:
         header |= {"episodes_inferred": thing.episodes_inferred, "extras": list(thing.extras)}
         arrays = {name: getattr(thing, name) for name in COLUMNS} | _extra_arrays(thing)
         return write_archive(path, "rollouts", VERSION, header, arrays)
-    header |= {"discount": thing.discount, "time_limit": thing.time_limit}
+    header |= {"discount": thing.discount, "time_limit": thing.time_limit, "inferred": list(thing.inferred)}
     arrays = thing.outcome_table()._asdict() | {"initial": thing.initial, "terminal": thing.terminal}
     if thing.grid is not None:
         arrays |= {f"grid_{name}": np.asarray(part) for name, part in vars(thing.grid).items() if part is not None}
@@ -130,10 +131,12 @@ def _model(saved: _Saved, options: dict[str, Any]) -> MDP:
     if grid:
         grid["positions"] = grid["positions"][old_states]
         grid["moves"] = grid["moves"][np.argsort(actions)] if "moves" in grid and len(actions) == shape[1] else None
+    inferred = header.get("inferred", ())
+    by_state = {name: None if name in inferred else arrays[name][old_states] for name in ("initial", "terminal")}
     mdp = (EstimatedMDP if "counts" in arrays else MDP).from_outcomes(
         *table, n_states=shape[0], n_actions=shape[1], **labels, grid=Grid(**grid) if grid else None,
-        discount=header["discount"], time_limit=header["time_limit"], initial=arrays["initial"][old_states],
-        terminal=arrays["terminal"][old_states], rescale=options.pop("rescale", False),
+        discount=header["discount"], time_limit=header["time_limit"], initial=by_state["initial"],
+        terminal=by_state["terminal"], rescale=options.pop("rescale", False),
     )  # fmt: skip
     if isinstance(mdp, EstimatedMDP):
         counts = np.zeros(shape)

@@ -10,7 +10,7 @@ import pandas as pd
 from tabular_rl.archive import PathLike, label_to_json
 from tabular_rl.checks import Array
 from tabular_rl.io.cells import as_text, exact_cells, label_cells, value_cells
-from tabular_rl.io.names import spelt_as, with_terminal
+from tabular_rl.io.names import with_terminal
 from tabular_rl.io.table import Table, end_mark, write_table
 from tabular_rl.model import Rollouts
 from tabular_rl.model.columns import Columns
@@ -18,6 +18,7 @@ from tabular_rl.model.frames import END_MARK, NUMBERINGS, claim_steps, order_of_
 from tabular_rl.model.labels import Labels, NamesAsMet
 from tabular_rl.model.numbering import COLUMNS_OF, objects
 from tabular_rl.model.rollouts import COLUMNS
+from tabular_rl.model.spelling import spelt_as
 
 _OPTIONS = {"n_states", "n_actions", "state_labels", "action_labels"}
 _NUMBERS = [f"{name}_{numbering}" for name in ("state", "action", "next_state") for numbering in NUMBERINGS]

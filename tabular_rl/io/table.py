@@ -1,6 +1,7 @@
 """Reads and writes CSV tables as people and spreadsheets really save them. pandas does the parsing."""
 
 import contextlib
+import csv
 import re
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
@@ -14,8 +15,10 @@ from tabular_rl.archive import PathLike, atomic_write
 from tabular_rl.checks import Array, one_of
 from tabular_rl.io.cells import loose_spelling, read_labels, without_apostrophe
 from tabular_rl.io.header import HEAD_SIZE, Header, Renaming, find_header
+from tabular_rl.io.stray_rows import LINE_BREAK, lines_of, looks_like_a_row, split_numbers
 from tabular_rl.model.columns import plain_name
 from tabular_rl.model.frames import END_MARK
+from tabular_rl.model.spelling import as_number
 
 # What reading takes for each byte of a file, or for each cell if its rows are short.
 _MEMORY_PER_BYTE = 16
@@ -82,36 +85,81 @@ class Table:
                 "delete the empty rows and columns"
             )
         file.seek(0)
-        for _ in range(header.lines_above):
-            file.readline()
+        self._header = header
+        self._lines_above = [file.readline() for _ in range(header.lines_above)]
         frame = pd.read_csv(
             file, sep=header.separator, header=None, names=range(width), dtype=object,
             na_filter=False, skip_blank_lines=False, skipinitialspace=True, index_col=False, low_memory=False,
-        ).iloc[min(header.lines, 1) :]  # fmt: skip
+        )  # fmt: skip
+        self._header_cells = frame.iloc[0].tolist() if header.lines > 1 else []
+        frame = frame.iloc[min(header.lines, 1) :]
         columns = [_distinct(frame[place].to_numpy()) for place in frame]
         breaks = np.zeros(len(frame), dtype=int)
         for codes, cells in columns:
-            if "\n" in "".join(cells):
-                breaks += np.array([cell.count("\n") for cell in cells])[codes]
+            if "\n" in (text := "".join(cells)) or "\r" in text:
+                breaks += np.array([len(LINE_BREAK.findall(cell)) for cell in cells])[codes]
+        long_records = frame[breaks > 0].to_numpy().tolist()
+        for _, cells in columns:
             cells[:] = list(map(str.strip, cells))
         filled = np.array([(cells != "")[codes] for codes, cells in columns], dtype=bool)
         kept = filled.any(axis=0)
         first_line = header.lines_above + header.lines + 1
-        self.lines: Array = (first_line + np.arange(len(frame)) + np.cumsum(breaks) - breaks)[kept]
+        lines = first_line + np.arange(len(frame)) + np.cumsum(breaks) - breaks
+        self.lines: Array = lines[kept]
+        self._long_records = dict(zip(lines[breaks > 0].tolist(), long_records, strict=True))
         self._by_place = [(codes[kept], cells) for codes, cells in columns]
         self._overflows = filled[header.named_width :, kept].any(axis=0)
 
     def use(self, places: Mapping[str, int]) -> None:
         """Names the columns that a reader has claimed, and refuses a table that is empty, too wide or cut off."""
         self._columns = {name: self._by_place[place] for name, place in places.items()}
+        self._refuse_lost_rows(places)
         if len(self.lines) == 0:
             raise ValueError("the table has no rows under its header")
         if self._overflows.any():
             self.refuse(self._overflows, "there are more cells than the header has names; is a decimal comma unquoted?")
+        self._refuse_split_rewards(places)
         if END_MARK in self and self.blank(END_MARK).all():
             raise ValueError(
                 f"no row is marked in the column {END_MARK}, so the file is cut off after line {self.lines[-1]}; "
                 f"if you removed its end on purpose, delete that column or pass columns={{{END_MARK!r}: None}}"
+            )
+
+    def _refuse_lost_rows(self, places: Mapping[str, int]) -> None:
+        """Refuses rows that would pass for a title above the header, or for part of a quoted cell."""
+        for line, text in enumerate(self._lines_above, start=1):
+            cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=self._separator, skipinitialspace=True))
+            if looks_like_a_row(cells, places):
+                raise ValueError(
+                    f"line {line} looks like a row of the table, but is above the header in line "
+                    f"{len(self._lines_above) + 1}; move the header to the top, or delete the line if it is a title"
+                )
+        header_line = len(self._lines_above) + 1
+        for line, cells in ({header_line: self._header_cells} | self._long_records).items():
+            n_rows = sum(looks_like_a_row(row, places) for row in lines_of(cells, self._separator))
+            if n_rows > (0 if cells is self._header_cells else 1):
+                raise ValueError(
+                    f"line {line}: a quotation mark opens a cell that takes in lines which look like rows of the "
+                    "table; remove the stray mark or, if they are one text, put an apostrophe at its start"
+                )
+
+    def _refuse_split_rewards(self, places: Mapping[str, int]) -> None:
+        """Refuses an unquoted 1,250 in a row that still fits the header, because it leaves out a note at its end."""
+        following, width = places["reward"] + 1, self._header.named_width
+        if self._separator != "," or width - 1 in places.values():
+            return
+        heading = None if following in places.values() else plain_name(self.names.heading(following))
+        faulty = split_numbers(self._columns["reward"], self._by_place[following], heading)
+        if heading is None and faulty.any():  # The row is shifted only if it reaches further, and names no known state.
+            (codes, cells), (spare_codes, spare) = self._by_place[following], self._by_place[max(places.values()) + 1]
+            faulty &= (spare != "")[spare_codes] & ~np.isin(cells, self._columns["state"][1])[codes]
+        if faulty.any():
+            row = int(np.argmax(faulty))
+            number = ",".join(cells[codes[row]] for codes, cells in self._by_place[following - 1 : following + 1])
+            self.refuse(
+                faulty,
+                f"{number} may be one reward with an unquoted comma; if so, put it in quotation marks, and if not, "
+                "put an apostrophe before the second cell",
             )
 
     def other_columns(self) -> dict[str, str]:
@@ -169,18 +217,22 @@ class Table:
         return np.array([cell.startswith("'") for cell in cells])[codes]
 
     def refuse_near_twins(self, *names: str) -> None:
-        """Refuses `Run` beside `run`, in columns that share labels: nothing else would show that they are one name."""
-        spellings: dict[str, str] = {}
+        """Refuses `Run` beside `run`, or the text 2.0 beside 2, in columns that share labels: they may be one name."""
+        spellings: dict[Hashable, str] = {}
+        label_of: dict[str, Hashable] = {}
         for name in names:
             cells = self._columns[name][1]
             for cell in cells:
-                if len(cell) <= 1 or cell.startswith("'"):
+                number = as_number(cell)
+                if cell.startswith("'") or (len(cell) <= 1 and number is None):
                     continue
-                first = spellings.setdefault(loose_spelling(cell), cell)
+                first = spellings.setdefault(loose_spelling(cell) if number is None else number, cell)
                 if first == cell:
                     continue
-                one, other = read_labels([first, cell])
-                if one != other and isinstance(one, str):
+                if not label_of:  # Whether 2 and 2.0 are numbers or text depends on all the other cells.
+                    every = list({each for other in names for each in self._columns[other][1] if each})
+                    label_of = dict(zip(every, read_labels(every), strict=True))
+                if label_of[first] != label_of[cell] and isinstance(label_of[first], str):
                     remedy = "spell them alike, or put an apostrophe before it to keep it apart"
                     self._refuse_cells(name, cells == cell, f"may be {first!r} again; {remedy}")
 

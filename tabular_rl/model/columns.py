@@ -126,6 +126,10 @@ class Columns:
         """Whether a column has neither a standard name nor one that the user gave it."""
         return plain_name(name) not in STANDARD_NAMES and name not in self._given
 
+    def heading(self, place: int) -> str:
+        """The name that a column has in the table."""
+        return self._found[place]
+
     def refuse_misspelling(self, name: str) -> None:
         """Refuses an unknown column that looks like `name`."""
         unknown = {plain_name(other): other for other in self._names.values() if self.is_unknown(other)}

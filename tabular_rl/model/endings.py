@@ -1,13 +1,24 @@
 """What a log shows about how its episodes start and end, which is often less than a model needs."""
 
+import re
+
 import numpy as np
 
 from tabular_rl.checks import Array
+from tabular_rl.model.chaining import runs_backwards
+from tabular_rl.model.columns import plain_name
 from tabular_rl.model.labels import describe, listed
 from tabular_rl.model.rollouts import Rollouts
 
 # A log is refused for ends that it does not flag only if chance would bring them about less often than this.
 _CHANCE = 1e-6
+# Names of extra columns that are true where an episode ends, that are false there, and that only count its steps.
+_ENDS = re.compile(r"(is|episode|game)?(terminal|finished|done|end|ended|final|last|over|absorbing)")
+_GOES_ON = re.compile(r"(is)?(notdone|nonterminal|alive|continues?|masks?|discount)")
+_CLOCK = re.compile(r"t|time|(time)?steps?|period|stage|round|turn")
+_FLAG_WORDS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1} | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", ""), 0
+)
 
 
 class UnknownEndError(ValueError):
@@ -30,6 +41,65 @@ def _unexplained_stops(rollouts: Rollouts, terminal: Array) -> Array:
 def _has_one_length(rollouts: Rollouts) -> bool:
     lengths = rollouts.lengths
     return len(lengths) > 1 and bool(1 < lengths.min() == lengths.max())
+
+
+def _as_flags(values: Array) -> Array | None:
+    """An extra column as booleans, if it holds nothing else. A blank is false."""
+    if values.dtype == object:
+        import pandas as pd
+
+        words = pd.Series(values, dtype=object).where(pd.notna(values), "").astype(str)
+        codes, distinct = pd.factorize(words)
+        values = np.array([_FLAG_WORDS.get(word.lower(), -1) for word in distinct])[codes]
+    if values.dtype.kind not in "biuf" or not ((values == 0) | (values == 1) | np.isnan(values)).all():
+        return None
+    return np.asarray(values == 1)
+
+
+def refuse_unread_flags(rollouts: Rollouts, terminal: Array, settled: Array) -> None:
+    """Refuses a log that flags no termination, if an extra column seems to mark where its episodes end.
+
+    Args:
+        rollouts: The log.
+        terminal: (S,) booleans.
+        settled: (S,) booleans, true for further states where it makes no difference why an episode stopped.
+    """
+    if not rollouts.extras or rollouts.terminated.any():
+        return
+    is_last = np.zeros(len(rollouts), dtype=bool)
+    is_last[_last_steps(rollouts)] = True
+    matters = ~rollouts.truncated & ~(terminal | settled)[rollouts.next_state]
+    for name, values in rollouts.extras.items():
+        spelling = plain_name(name)
+        if _CLOCK.fullmatch(spelling) or (flags := _as_flags(values)) is None:
+            continue
+        is_inverse = _GOES_ON.fullmatch(spelling) is not None
+        ends = ~flags if is_inverse else flags
+        is_only_at_ends = not (ends & ~is_last).any()
+        if is_inverse or _ENDS.fullmatch(spelling):
+            # Without episodes, an end does not show if the next episode starts where this one stopped.
+            is_suspect = is_only_at_ends or rollouts.episodes_inferred
+        else:
+            is_suspect = is_only_at_ends and not is_last.all()
+        if is_suspect and (ends & matters).any():
+            remedy = (
+                "Give the log a column terminated or truncated with its opposite"
+                if is_inverse
+                else f"Load it with columns={{{name!r}: 'terminated'}} or columns={{{name!r}: 'truncated'}}"
+            )
+            raise UnknownEndError(
+                f"the column {name!r} seems to mark where episodes end, but not whether they were over or cut short. "
+                f"{remedy}, or leave it out with columns={{{name!r}: None}}"
+            )
+
+
+def refuse_reversed_steps(rollouts: Rollouts) -> None:
+    """Refuses a log whose episodes are listed from the last step to the first, which would swap starts and ends."""
+    if "step" not in rollouts.extras and runs_backwards(rollouts.episode, rollouts.state, rollouts.next_state):
+        raise UnknownEndError(
+            "the steps of each episode follow on from each other only in reverse; list them oldest first, "
+            "as Rollouts.from_frame(rollouts.to_frame()) does"
+        )
 
 
 def refuse_possible_goals(rollouts: Rollouts, never_left: Array, terminal: Array) -> None:

@@ -184,6 +184,9 @@ def _terminal_states(rollouts: Rollouts, outcomes: Tally, named: Any, reading: s
     terminal: Array = never_left & entered & (~gone_on | (reading == "terminal"))
     if named is not None:
         terminal |= state_set("terminal", named, rollouts.state_labels)
+    endings.refuse_reversed_steps(rollouts)
+    # Without negative rewards, a trap is worth what a goal is.
+    endings.refuse_unread_flags(rollouts, terminal, never_left & (reading is not None or rollouts.reward.min() >= 0))
     if reading is None:
         endings.refuse_possible_goals(rollouts, never_left, terminal)
     endings.refuse_unflagged_ends(rollouts, outcomes.of_step, never_left, terminal)

@@ -8,9 +8,11 @@ import numpy as np
 
 from tabular_rl.archive import label_from_json
 from tabular_rl.checks import Array
+from tabular_rl.model.chaining import runs_backwards
 from tabular_rl.model.columns import Columns
 from tabular_rl.model.labels import NamesAsMet, stand_in
 from tabular_rl.model.numbering import COLUMNS_OF, codes_of, column_of, numbered
+from tabular_rl.model.spelling import spelt_as
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,7 +56,8 @@ def read_frame(frame: "DataFrame", renaming: Mapping[Any, Any] | None, options: 
     if "done" in extras and "truncated" not in columns and extras["done"].dtype.kind in "biu":
         columns["truncated"] = (extras["done"] != 0) & (columns["terminated"] == 0)
 
-    order = order_of_steps(columns) if "episode" in columns and _has_step_numbers(columns) else slice(None)
+    needs_sorting = "episode" in columns and (_has_step_numbers(columns) or _is_newest_first(columns, slice(None)))
+    order = order_of_steps(columns) if needs_sorting else slice(None)
     steps = ("episode", "state", "action", "reward", "next_state", "terminated", "truncated")
     arguments: dict[str, Any] = {name: columns[name][order] if name in columns else None for name in steps}
     arguments["extras"] = {name: column[order] for name, column in extras.items()}
@@ -65,8 +68,20 @@ def _has_step_numbers(columns: dict[str, Array]) -> bool:
     return "step" in columns and columns["step"].dtype.kind in "iuf"
 
 
+def _is_newest_first(columns: dict[str, Array], order: Array | slice) -> bool:
+    """Whether the rows, taken in `order`, list the steps of each episode from the last to the first."""
+    episode, states = columns["episode"][order], np.stack([columns[name][order] for name in COLUMNS_OF["state"]])
+    if episode.dtype == object:
+        episode = codes_of("episode", episode)[0]
+    if states.dtype == object:  # Missing values cannot be compared.
+        states = codes_of("state", states.ravel(), may_be_none=True)[0].reshape(states.shape)
+    return runs_backwards(episode, *states)
+
+
 def order_of_steps(columns: dict[str, Array]) -> Array:
     """The rows by episode, and within it by step if they are numbered. Episodes keep the order of their first rows.
+
+    Steps without numbers keep their order too, unless they only follow on from each other in reverse.
 
     Raises:
         ValueError: If that would join rows that do not belong together, as when two logs number episodes alike.
@@ -74,6 +89,8 @@ def order_of_steps(columns: dict[str, Array]) -> Array:
     episode = codes_of("episode", columns["episode"])[0]
     step = columns["step"] if _has_step_numbers(columns) else np.zeros(len(episode))
     order = np.lexsort((step, episode))
+    if not _has_step_numbers(columns) and _is_newest_first(columns | {"episode": episode}, order):
+        order = np.lexsort((-np.arange(len(episode)), episode))
     is_join = (np.diff(episode[order]) == 0) & (np.diff(order) != 1) & (np.diff(step[order]) <= 1)
     before, after = order[:-1][is_join], order[1:][is_join]
     state, next_state = columns["state"], columns["next_state"]
@@ -98,6 +115,9 @@ def _match_labels(
     cells = columns.get(f"unused_{kind}s", ())
     unused = dict(_listed(kind, [cell for cell in cells if isinstance(cell, str) and cell]))
     own = attrs.get(f"{kind}_labels") or _labels_by_number(kind, columns, unused)
+    has_size = unused or f"n_{kind}s" in attrs or options.get(f"n_{kind}s") is not None
+    if own is None and given is None and not has_size:
+        own = _numbers_as_names([columns[name] for name in names])
 
     # `Rollouts` takes an integer for a number, unless it is in an array of objects.
     if own is not None or (given is not None and any(_shows_any(columns[name], given) for name in names)):
@@ -109,8 +129,20 @@ def _match_labels(
     return {f"n_{kind}s": attrs.get(f"n_{kind}s", max(unused) + 1 if unused else None)}
 
 
+def _numbers_as_names(columns: list[Array]) -> NamesAsMet | None:
+    """Labels for columns with negative numbers or fractions, which cannot be an environment's own numbering."""
+    if any(column.dtype.kind not in "if" for column in columns):
+        return None
+    values = np.concatenate(columns)
+    are_whole = values.dtype.kind == "i" or (values == np.floor(values)).all()
+    if (are_whole and values.min(initial=0) >= 0) or not np.isfinite(values).all():
+        return None
+    distinct = codes_of("label", values)[1]
+    return NamesAsMet(sorted(map(int, distinct)) if are_whole else distinct)
+
+
 def _shows_any(column: Array, labels: Any) -> bool:
-    return column.dtype != object and not set(labels).isdisjoint(np.unique(column).tolist())
+    return column.dtype != object and not set(labels).isdisjoint(spelt_as(np.unique(column).tolist(), labels))
 
 
 def _listed(kind: str, cells: list[str]) -> list[tuple[int, Hashable]]:

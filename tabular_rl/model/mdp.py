@@ -1,6 +1,7 @@
 """The finite Markov decision process."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from tabular_rl.checks import Array, frozen, number, one_of, whole_number
+from tabular_rl.model.alignment import aligned, aligned_rewards, aligned_tensor, require_one_order, transition_names
 from tabular_rl.model.grid import Grid
-from tabular_rl.model.labels import Labels, checked_labels, start_distribution
+from tabular_rl.model.labels import Labels, checked_labels, is_mask_series, start_distribution
 from tabular_rl.model.objectives import Discounted, FiniteHorizon, Objective, Total
 from tabular_rl.model.outcomes import Outcomes, OutcomeTable, from_columns
-from tabular_rl.model.tensors import pair_rewards, read_tensors
+from tabular_rl.model.tensors import pair_rewards, read_rewards, read_transitions
 from tabular_rl.model.validation import checked_dynamics
 
 if TYPE_CHECKING:
@@ -22,8 +24,15 @@ _SETTINGS = ("discount", "time_limit", "initial", "state_labels", "action_labels
 _DYNAMICS = ("rewards", "action_mask", "terminal")
 
 
+def _reusable(labels: Any) -> Any:
+    """Labels that can be read more than once, which an iterator cannot."""
+    return tuple(labels) if isinstance(labels, Iterator) else labels
+
+
 class MDP:
     """An immutable finite MDP with S states and A actions. It keeps its own copy of the non-zero transitions.
+
+    A pandas Series or DataFrame is matched with the labels by name, unless it has the default index.
 
     Args:
         transitions: Dense (A, S, S) or (S, A, S); a list of A sparse (S, S) matrices; or one sparse (S*A, S) matrix
@@ -80,8 +89,22 @@ class MDP:
         grid: Any = None,
         rescale: bool = False,
     ) -> None:
+        states = transition_names(transitions, layout) if state_labels is None else _reusable(state_labels)
+        actions = _reusable(action_labels)
+        transitions = aligned_tensor("transitions", transitions, layout, states, actions)
+        outcomes, n_states, layout = read_transitions(transitions, layout)
+        n_actions = (len(outcomes.start) - 1) // n_states
+        if states is None:
+            mask = terminal if is_mask_series(terminal) else None
+            require_one_order(
+                "state", n_states, 0, rewards=rewards, initial=initial, terminal=mask, action_mask=action_mask
+            )
+        if actions is None:
+            require_one_order("action", n_actions, 1, rewards=rewards, action_mask=action_mask)
+        states, actions = checked_labels("state", states, n_states), checked_labels("action", actions, n_actions)
+        outcomes, rewards = read_rewards(outcomes, rewards, layout, states, actions)
         self._assemble(
-            *read_tensors(transitions, rewards, layout), action_mask, terminal, state_labels, action_labels,
+            outcomes, rewards, states, actions, action_mask, terminal,
             discount=discount, time_limit=time_limit, initial=initial, grid=grid, rescale=rescale,
         )  # fmt: skip
 
@@ -112,23 +135,22 @@ class MDP:
         if options.get("action_mask") is None:
             options["action_mask"] = np.diff(outcomes.start).reshape(n_states, n_actions) > 0
         mdp = cls.__new__(cls)
-        mdp._assemble(outcomes, n_states, np.zeros((n_states, n_actions)), **options)
+        states = checked_labels("state", options.pop("state_labels", None), n_states)
+        actions = checked_labels("action", options.pop("action_labels", None), n_actions)
+        mdp._assemble(outcomes, np.zeros((n_states, n_actions)), states, actions, **options)
         return mdp
 
     def _assemble(
-        self, outcomes: Outcomes, n_states: int, rewards: Array, action_mask: Any = None, terminal: Any = None,
-        state_labels: Any = None, action_labels: Any = None, rescale: bool = False, **settings: Any,
+        self, outcomes: Outcomes, rewards: Array, states: Labels, actions: Labels, action_mask: Any = None,
+        terminal: Any = None, rescale: bool = False, **settings: Any,
     ) -> None:  # fmt: skip
-        n_actions = (len(outcomes.start) - 1) // n_states
-        states = checked_labels("state", state_labels, n_states)
-        actions = checked_labels("action", action_labels, n_actions)
         dynamics = checked_dynamics(outcomes, rewards, action_mask, terminal, states, actions, rescale)
-        vars(self).update(dynamics._asdict(), n_states=n_states, n_actions=n_actions)
+        vars(self).update(dynamics._asdict(), n_states=len(states), n_actions=len(actions))
         vars(self).update(state_labels=states, action_labels=actions, _defaults={"terminal": terminal is None})
         self._set(**{"discount": 1.0, "time_limit": None, "initial": None, "grid": None, **settings})
 
     def _set(self, **settings: Any) -> None:
-        for name in sorted(settings, key=lambda name: name == "initial"):  # It may use the new labels.
+        for name in sorted(settings, key=lambda name: name in ("initial", "grid")):  # They may use the new labels.
             value = settings[name]
             match one_of("setting of a model", name, _SETTINGS + _DYNAMICS):
                 case "discount":
@@ -143,7 +165,7 @@ class MDP:
                 case "action_labels":
                     value = checked_labels("action", value, self.n_actions)
                 case "grid" if value is not None:
-                    value = value if isinstance(value, Grid) else Grid(value)
+                    value = value if isinstance(value, Grid) else Grid(aligned(name, value, self.state_labels))
                     moves = self.n_actions if value.moves is None else len(value.moves)
                     if (len(value.positions), moves) != self.rewards.shape:
                         raise ValueError(f"grid needs {self.n_states} positions and, if any, {self.n_actions} moves")
@@ -163,13 +185,17 @@ class MDP:
         table = self.outcome_table()
         table = table._replace(terminated=table.terminated & ~self.terminal[table.next_state])
         outcomes, _, _ = from_columns(table, self.n_states, self.n_actions)
+        states = checked_labels("state", changes.pop("state_labels", self.state_labels), self.n_states)
+        actions = checked_labels("action", changes.pop("action_labels", self.action_labels), self.n_actions)
         rewards = np.zeros(self.rewards.shape)
         if "rewards" in changes:
-            rewards = pair_rewards(changes.pop("rewards"), self.n_states, self.n_actions)
+            rewards = pair_rewards(
+                aligned_rewards(changes.pop("rewards"), states, actions), self.n_states, self.n_actions
+            )
             outcomes = outcomes._replace(reward=np.empty(0))
-        kept = {name: getattr(self, name) for name in (*_SETTINGS, "action_mask", "terminal")}
-        kept |= {name: None for name, is_default in self._defaults.items() if is_default}
-        mdp._assemble(outcomes, self.n_states, rewards, **kept | changes)
+        names = ("discount", "time_limit", "initial", "grid", "action_mask", "terminal")
+        kept: dict[str, Any] = {name: None if name in self.inferred else getattr(self, name) for name in names}
+        mdp._assemble(outcomes, rewards, states, actions, **kept | changes)
         if not self._defaults["terminal"] and (self.terminal & ~mdp.terminal).any():
             raise ValueError("a state that was declared terminal has no transitions left; build a new MDP instead")
         return mdp
@@ -179,6 +205,11 @@ class MDP:
         from tabular_rl.model.mrp import MRP
 
         return MRP.induced(self, policy)
+
+    @property
+    def inferred(self) -> tuple[str, ...]:
+        """Those of "initial" and "terminal" that were left to their defaults, which `replace` works out afresh."""
+        return tuple(sorted(name for name, is_default in self._defaults.items() if is_default))
 
     @property
     def objective(self) -> Objective:

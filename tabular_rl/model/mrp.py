@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tabular_rl.checks import Array, numeric_array
+from tabular_rl.model.alignment import aligned, is_pandas, transition_names
 from tabular_rl.model.mdp import MDP
 from tabular_rl.model.policy import Policy
 
@@ -14,7 +15,7 @@ class MRP:
     """A Markov chain with rewards. `evaluate(mrp)` gives its values.
 
     Args:
-        transitions: (S, S), dense or sparse.
+        transitions: (S, S), dense or sparse. The index of a DataFrame gives the default `state_labels`.
         rewards: (S,), paid on leaving a state, or (S, S).
         **options: `discount`, `time_limit`, `initial`, `terminal`, `state_labels` and `grid`, as for `MDP`.
 
@@ -23,6 +24,10 @@ class MRP:
     """
 
     def __init__(self, transitions: Any, rewards: Any, **options: Any) -> None:
+        if is_pandas(transitions):
+            if options.get("state_labels") is None:
+                options["state_labels"] = transition_names([transitions], None)
+            transitions = aligned("transitions", transitions, options["state_labels"], options["state_labels"])
         if not sparse.issparse(transitions):
             transitions = numeric_array("transitions", transitions)
         if transitions.ndim != 2 or transitions.shape[0] != transitions.shape[1]:

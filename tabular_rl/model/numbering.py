@@ -8,6 +8,7 @@ import numpy as np
 from tabular_rl.checks import Array, whole_number
 from tabular_rl.model.labels import Labels, NamesAsMet, checked_labels, listed
 from tabular_rl.model.outcomes import MAX_ENTRIES
+from tabular_rl.model.spelling import spelt_as
 
 COLUMNS_OF = {"state": ("state", "next_state"), "action": ("action",)}
 
@@ -72,6 +73,7 @@ def _by_name(kind: str, columns: list[Array], labels: Labels | None) -> tuple[li
         labels = NamesAsMet(seen)
     numbers = seen
     if labels is not None:
+        seen = spelt_as(seen, labels)
         number_of: dict[Hashable, int] = {label: number for number, label in enumerate(labels)}
         if unknown := [label for label in seen if label not in number_of]:
             raise ValueError(f"the {kind} {unknown[0]!r} is not among {kind}_labels, which are {listed(labels)}")

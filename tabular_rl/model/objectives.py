@@ -1,11 +1,12 @@
 """What a value means. An objective is complete: it takes nothing from the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tabular_rl.checks import number, numeric_array, whole_number
+from tabular_rl.model.alignment import Names, axis_names
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,15 @@ class Discounted:
 
 @dataclass(frozen=True, repr=False)
 class FiniteHorizon:
-    """The expected sum of the first `steps` rewards, plus `terminal_values[state]` if the episode is still going."""
+    """The expected sum of the first `steps` rewards, plus `terminal_values[state]` if the episode is still going.
+
+    If `terminal_values` is a pandas Series, its index is kept as `state_labels` and matched with the model's by name.
+    """
 
     steps: int
     discount: float = 1.0
     terminal_values: Any = None
+    state_labels: Names | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "steps", whole_number("steps", self.steps, 0))
@@ -35,6 +40,8 @@ class FiniteHorizon:
             values = numeric_array("terminal_values", self.terminal_values).astype(np.float64)
             if values.ndim != 1 or not np.isfinite(values).all():
                 raise ValueError("terminal_values must be one finite number for each state")
+            if (names := axis_names(self.terminal_values, 0)) is not None:
+                object.__setattr__(self, "state_labels", names)
             object.__setattr__(self, "terminal_values", tuple(values.tolist()))
 
     def __repr__(self) -> str:

@@ -6,12 +6,14 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tabular_rl.checks import Array, frozen, number, numeric_array, one_of, whole_number
+from tabular_rl.model.alignment import aligned, axis_names, is_pandas
 from tabular_rl.model.labels import (
     SUM_TOLERANCE,
     Labels,
     checked_labels,
     describe,
     listed,
+    numbers_of,
     places,
     without_rounding_noise,
 )
@@ -33,10 +35,17 @@ def _place(index: Any) -> str:
     return f"state {index[-1]}" if len(index) == 1 else f"step {index[0]}, state {index[1]}"
 
 
+def _with_names(argument: str, table: Any, *given: Any) -> tuple[Any, ...]:
+    """The table, then the labels of each axis: those given, in whose order a pandas object is put, or else its own."""
+    labels = [axis_names(table, axis) if own is None else own for axis, own in enumerate(given)]
+    return aligned(argument, table, *labels), *labels
+
+
 class Policy:
     """An immutable policy from (S, A) probabilities, or (H, S, A) if it depends on the step.
 
-    A deterministic policy (see `from_actions`) is stored as one small integer for each state and step.
+    A deterministic policy (see `from_actions`) is stored as one small integer for each state and step. The index and
+    the columns of a pandas object become the labels.
 
     Attributes:
         state_labels: The names of its states, by which it is matched to a model. `None` means by position.
@@ -47,6 +56,7 @@ class Policy:
     action_labels: Labels | None = None
 
     def __init__(self, probabilities: Any, *, state_labels: Any = None, action_labels: Any = None) -> None:
+        probabilities, states, actions = _with_names("probabilities", probabilities, state_labels, action_labels)
         table = without_rounding_noise(numeric_array("probabilities", probabilities).astype(np.float64, order="C"))
         if table.ndim not in (2, 3) or 0 in table.shape[-2:]:
             raise ValueError(f"a policy's probabilities must have shape (S, A) or (H, S, A), not {table.shape}")
@@ -62,7 +72,7 @@ class Policy:
             )
         table /= np.where(np.abs(totals - 1) > table.shape[-1] * 2**-52, totals, 1.0)  # Saving and loading is exact.
         self._table, self._n_actions = frozen(table), table.shape[-1]
-        self._set_labels(state_labels, action_labels)
+        self._set_labels(states, actions)
 
     def _set_labels(self, states: Any, actions: Any) -> None:
         self.state_labels = None if states is None else checked_labels("state", states, self.n_states)
@@ -80,6 +90,9 @@ class Policy:
     @classmethod
     def from_actions(cls, actions: Any, n_actions: int, *, state_labels: Any = None, action_labels: Any = None) -> Self:
         """The deterministic policy that takes `actions[state]`, or `actions[step, state]`."""
+        if is_pandas(actions):
+            by_state, state_labels = _with_names("actions", actions.T, state_labels)
+            actions = by_state.T
         table, n_actions = numeric_array("actions", actions), whole_number("n_actions", n_actions)
         if table.ndim not in (1, 2) or table.shape[-1] == 0:
             raise ValueError(f"a policy's actions must have shape (S,) or (H, S), not {table.shape}")
@@ -107,6 +120,8 @@ class Policy:
     @classmethod
     def greedy(cls, q_values: Any, action_mask: Any = None) -> Self:
         """The first best allowed action of an (S, A) or (H, S, A) table of action values."""
+        q_values, states, actions = _with_names("q_values", q_values, None, None)
+        action_mask = aligned("action_mask", action_mask, states, actions)
         table = numeric_array("q_values", q_values)
         if table.ndim not in (2, 3) or 0 in table.shape[-2:]:
             raise ValueError(f"q_values must have shape (S, A) or (H, S, A), not {table.shape}")
@@ -117,7 +132,7 @@ class Policy:
         if np.isnan(table).any():
             *where, action = np.argwhere(np.isnan(table))[0]
             raise ValueError(f"{_place(where)}, action {action}: the action value is nan")
-        return cls.from_actions(table.argmax(axis=-1), table.shape[-1])
+        return cls.from_actions(table.argmax(axis=-1), table.shape[-1], state_labels=states, action_labels=actions)
 
     def matched_to(self, mdp: MDP) -> "Policy":
         """This policy in the numbering of `mdp`, matched by name where both have names.
@@ -138,7 +153,7 @@ class Policy:
         actions = np.arange(mdp.n_actions) if actions is None else actions
         remedy = "give both the same labels, or pass policy.probabilities to go by position"
         if len(missing := np.flatnonzero((states < 0) & ~mdp.terminal)):
-            names = listed([mdp.state_labels[state] for state in missing])
+            names = listed([mdp.state_labels[state] for state in missing.tolist()])
             raise ValueError(f"the policy has no action for the model's states {names}; {remedy}")
 
         numbers = np.full(self.n_actions, -1)
@@ -158,6 +173,8 @@ class Policy:
     @classmethod
     def asked_of(cls, mdp: MDP, policy: Any) -> "Policy":
         """A `Policy` or a plain array in the numbering of `mdp`, with any forbidden actions left as they are."""
+        if is_pandas(policy) and policy.ndim == 1:
+            return _from_series(policy, mdp)
         checked = policy if isinstance(policy, Policy) else cls.from_array(policy, mdp.n_states, mdp.n_actions)
         return checked.matched_to(mdp)
 
@@ -192,13 +209,13 @@ class Policy:
         if table.ndim == 2 and table.dtype.kind in "iu" and table.shape[1] == n_states:
             is_one_hot = table.shape == (n_states, n_actions) and (table.sum(axis=1) == 1).all()
             if not is_one_hot:
-                return cls.from_actions(table, n_actions)
+                return cls.from_actions(array, n_actions)
             if n_states > 1:
                 raise ValueError(
                     "this integer array could be probabilities or actions by step; "
                     "use Policy(probabilities) or Policy.from_actions(actions, n_actions)"
                 )
-        return cls.from_actions(table, n_actions) if table.ndim == 1 else cls(table)
+        return cls.from_actions(array, n_actions) if table.ndim == 1 else cls(array)
 
     @property
     def is_deterministic(self) -> bool:
@@ -254,6 +271,19 @@ class Policy:
         kind = "deterministic" if self.is_deterministic else "stochastic"
         steps = "" if self.horizon is None else f", {self.horizon:,} steps"
         return f"Policy({kind}, {self.n_states:,} states, {self.n_actions:,} actions{steps})"
+
+
+def _from_series(actions: Any, mdp: MDP) -> Policy:
+    """The policy in a Series of actions, by number or by label. Those of terminal states may be missing."""
+    is_given = actions.notna().to_numpy()
+    numbers = np.zeros(len(actions), dtype=np.int64)
+    numbers[is_given] = numbers_of("action", "the policy", actions[is_given].tolist(), mdp.action_labels)
+    states = axis_names(actions, 0)
+    policy = Policy.from_actions(numbers, mdp.n_actions, state_labels=states).matched_to(mdp)
+    order = places("state", states, mdp.state_labels)
+    if (missing := ~(is_given if order is None else is_given[order]) & ~mdp.terminal).any():
+        raise ValueError(f"the policy has no action for {describe('state', mdp.state_labels, np.argmax(missing))}")
+    return policy
 
 
 def action_dtype(n_actions: int) -> np.dtype[Any]:

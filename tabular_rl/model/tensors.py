@@ -7,13 +7,15 @@ from scipy import sparse
 
 from tabular_rl.checks import Array, numeric_array, one_of
 from tabular_rl.jit import in_threads, kernel
+from tabular_rl.model.alignment import aligned_rewards, aligned_tensor
+from tabular_rl.model.labels import Labels
 from tabular_rl.model.outcomes import Outcomes, check_size
 
 _FORMS = "(A, S, S), (S, A, S), a list of A sparse (S, S) matrices, or one sparse (S*A, S) matrix"
 
 
-def read_tensors(transitions: Any, rewards: Any, layout: str | None) -> tuple[Outcomes, int, Array]:
-    """The outcomes, the number of states, and the (S,) or (S, A) rewards that do not belong to an outcome."""
+def read_transitions(transitions: Any, layout: str | None) -> tuple[Outcomes, int, str | None]:
+    """The outcomes, the number of states, and the layout, which a dense tensor's shape may settle."""
     if layout is not None:
         one_of("layout", layout, ("action-first", "state-first"))
     if _is_sparse(transitions):
@@ -25,11 +27,18 @@ def read_tensors(transitions: Any, rewards: Any, layout: str | None) -> tuple[Ou
         layout = _dense_layout(tensor.shape, layout)
         outcomes = _dense_rows(tensor.swapaxes(0, 1) if layout == "action-first" else tensor)
         n_states = tensor.shape[-1]
-    n_actions = (len(outcomes.start) - 1) // n_states
+    return outcomes, n_states, layout
 
+
+def read_rewards(
+    outcomes: Outcomes, rewards: Any, layout: str | None, states: Labels, actions: Labels
+) -> tuple[Outcomes, Array]:
+    """The outcomes with any rewards of their own, and the (S,) or (S, A) rewards that do not belong to an outcome."""
+    n_states, n_actions = len(states), len(actions)
+    rewards = aligned_tensor("rewards", aligned_rewards(rewards, states, actions), layout, states, actions)
     if _is_sparse(rewards):
         if sparse.issparse(rewards) and rewards.shape in ((n_states,), (n_states, n_actions)):
-            return outcomes, n_states, rewards.toarray().astype(np.float64)
+            return outcomes, rewards.toarray().astype(np.float64)
         by_row = _sparse_rows("rewards", rewards, layout)
     else:
         by_row = numeric_array("rewards", rewards)
@@ -39,14 +48,14 @@ def read_tensors(transitions: Any, rewards: Any, layout: str | None) -> tuple[Ou
         if by_row.shape == (n_states, n_actions, n_states):
             by_row = by_row.reshape(-1, n_states)
     if by_row.shape != (n_states * n_actions, n_states):
-        return outcomes, n_states, pair_rewards(rewards, n_states, n_actions)
+        return outcomes, pair_rewards(rewards, n_states, n_actions)
     # A row without outcomes can still forbid its action, or put a reward on a terminal state.
     empty = np.flatnonzero(np.diff(outcomes.start) == 0)
     unplaced = np.zeros(n_states * n_actions)
     unplaced[empty] = by_row[empty].sum(axis=1)
     if len(outcomes.next_state):
         outcomes = outcomes._replace(reward=np.array(by_row[outcomes.rows(), outcomes.next_state], dtype=np.float64))
-    return outcomes, n_states, unplaced.reshape(n_states, n_actions)
+    return outcomes, unplaced.reshape(n_states, n_actions)
 
 
 def pair_rewards(rewards: Any, n_states: int, n_actions: int) -> Array:

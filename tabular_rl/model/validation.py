@@ -7,6 +7,7 @@ import numpy as np
 
 from tabular_rl.checks import Array, frozen, numeric_array
 from tabular_rl.jit import in_threads, kernel
+from tabular_rl.model.alignment import aligned
 from tabular_rl.model.labels import Labels, describe, state_set
 from tabular_rl.model.outcomes import NO_ENDS, NO_REWARDS, Outcomes
 from tabular_rl.model.rounding import is_noise, sum_complaint, unexplained_sums
@@ -57,6 +58,7 @@ def checked_dynamics(
         outcomes.probability[negative[is_noise(outcomes.probability[negative])]] = 0.0
         summarise()
 
+    action_mask = aligned("action_mask", action_mask, states, actions)
     allowed = _checked_mask(action_mask, shape) & (rewards != -np.inf) & (expected != -np.inf)
     live = allowed & ~declared[:, None]
     refuse(allowed & signed, worst_entry)

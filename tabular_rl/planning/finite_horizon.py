@@ -4,6 +4,7 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.model import MDP, FiniteHorizon, Policy
+from tabular_rl.model.alignment import order_by_name
 from tabular_rl.model.labels import describe
 from tabular_rl.model.policy import action_dtype
 from tabular_rl.planning.backward_induction import backward_induction, step_table
@@ -17,6 +18,8 @@ def terminal_values(mdp: MDP, objective: FiniteHorizon) -> Array:
     values = np.array(objective.terminal_values)
     if len(values) != mdp.n_states:
         raise ValueError(f"terminal_values has {len(values)} entries for {mdp.n_states} states")
+    if (order := order_by_name("terminal_values", objective.state_labels, mdp.state_labels)) is not None:
+        values = values[order]
     if values[mdp.terminal].any():
         state = np.argmax(mdp.terminal & (values != 0))
         raise ValueError(
