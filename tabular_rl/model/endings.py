@@ -160,7 +160,10 @@ def time_limit(rollouts: Rollouts) -> int | None:
     if is_cut.sum() < 2:
         return None
     # The length of an episode with missing steps is unknown.
-    is_cut[rollouts.episode[1:][rollouts.jumps() & (np.diff(rollouts.episode) == 0)]] = False
+    skips, step = rollouts.jumps(), rollouts.extras.get("step")
+    if step is not None and step.dtype.kind in "iu":
+        skips = skips | (np.diff(step) > 1)
+    is_cut[rollouts.episode[1:][skips & (np.diff(rollouts.episode) == 0)]] = False
     if rollouts.episodes_inferred:
         is_cut[1:] &= (rollouts.terminated | rollouts.truncated)[last[:-1]]
     is_shown = is_cut.sum() >= 2 and (rollouts.lengths[is_cut] == longest).all()

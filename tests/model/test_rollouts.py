@@ -68,3 +68,9 @@ def test_steps_may_be_missing_unless_their_order_matters():
     assert estimate(rollouts).counts.sum() == 3
     with pytest.raises(ValueError, match=r"out of order.*step 0 leads to .*road"):
         HiddenRegime().fit(rollouts)
+
+
+@pytest.mark.parametrize(("steps", "limit"), [([0, 1], 2), ([0, 2], None)])
+def test_episodes_with_skipped_steps_show_no_time_limit(steps, limit):
+    log = Rollouts([0, 0, 1, 1], [0] * 4, [0] * 4, [1] * 4, [0] * 4, truncated=[0, 1, 0, 1], extras={"step": steps * 2})
+    assert estimate(log).time_limit == limit
