@@ -13,7 +13,7 @@ from tabular_rl.agents.env_state import Clock, models_behind
 from tabular_rl.agents.user_code import is_built_in
 from tabular_rl.archive import PathLike
 from tabular_rl.checks import Array, one_of, whole_number
-from tabular_rl.envs.conversion import NoModelError, as_env, from_gymnasium, observations_of, time_limit_of
+from tabular_rl.envs.conversion import ModelSource, NoModelError, as_env, from_gymnasium, observations_of, time_limit_of
 from tabular_rl.envs.layers import keeps_numbering
 from tabular_rl.grading.key import DEFAULT_DISCOUNT, AnswerKey
 from tabular_rl.grading.tracker import Tracker, checkpoint_steps, tensorboard_tags
@@ -71,10 +71,7 @@ class BaseAgent(abc.ABC):
             raise TypeError(f"objective must be Discounted, FiniteHorizon, Total or Average, not {objective!r}")
         self.env, self._given_objective = as_env(env), objective
         self.key: AnswerKey | None
-        try:
-            self.key = AnswerKey(from_gymnasium(self.env), objective)
-        except NoModelError as error:
-            self.key, self._why_no_model = None, str(error)
+        self._read_model()
         self.n_states, self.n_actions = self._sizes()
         self.observations = observations_of(self.env, self.n_states)
         self.named_by = self._labelled_model()
@@ -83,6 +80,7 @@ class BaseAgent(abc.ABC):
         self._prediction_rng = np.random.default_rng(seeds[2])
         self.num_timesteps = 0
         self._tensorboard_log = tensorboard_log
+        self._writer: EventWriter | None = None
         self._tracker: Tracker | None = None
         self._policies: dict[bool, tuple[object, Policy]] = {}
 
@@ -96,6 +94,36 @@ class BaseAgent(abc.ABC):
             if name not in known and _OTHER_NAMES.get(name) in known:
                 raise ValueError(f"unknown setting of {cls.name} {name!r}; did you mean {_OTHER_NAMES[name]!r}?")
             one_of(f"setting of {cls.name}", name, known)
+
+    def _read_model(self) -> None:
+        try:
+            self.key = AnswerKey(from_gymnasium(self.env), self._given_objective)
+        except NoModelError as error:
+            self.key, self._why_no_model = None, str(error)
+        self._source = None if self.key is None else ModelSource(self.env)
+
+    def _follow_environment(self) -> None:
+        """Reads the model again if the environment's table, start or time limit was changed since it was read."""
+        if self._source is None or not self._source.has_changed():
+            return
+        old_key, old_source = self.answer_key, self._source
+        self._read_model()
+        try:
+            if self._sizes() != (self.n_states, self.n_actions):
+                raise ValueError("the environment's number of states or actions has changed; make a new agent for it")
+            self._adopt_model(old_key.mdp)
+        except ValueError:
+            self.key, self._source = old_key, old_source  # So that the next call is refused as well.
+            raise
+        if self.key is not None and self.mdp.fingerprint == old_key.mdp.fingerprint:
+            self.key = old_key
+        else:
+            vars(self).pop("_nearest_key", None)
+            self._tracker = None
+        vars(self).pop("_clock", None)
+
+    def _adopt_model(self, old: MDP) -> None:  # noqa: B027
+        """Renews whatever was built from the model `old`, which `key` has replaced."""
 
     def _sizes(self) -> tuple[int, int]:
         if self.key is not None:
@@ -183,8 +211,10 @@ class BaseAgent(abc.ABC):
     def learn(self, steps: int, *, checkpoints: int = 50) -> Self:
         """Takes `steps` more steps. With `tensorboard_log`, it is graded `checkpoints` times on the way."""
         marks = checkpoint_steps(steps, checkpoints if self._tensorboard_log else 1, self.num_timesteps)
+        if self._tensorboard_log:
+            self._follow_environment()
         if self._tensorboard_log and self._tracker is None:
-            writer = EventWriter.numbered(self._tensorboard_log, self.name)
+            writer = self._writer = self._writer or EventWriter.numbered(self._tensorboard_log, self.name)
             self._tracker = Tracker(
                 self.key, self.observations, lambda row, _: writer.scalars(row["step"], tensorboard_tags(row))
             )

@@ -1,5 +1,6 @@
 """`collect`: rollouts of any agent or policy."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +13,9 @@ from tabular_rl.agents.loop import SteppedRunner, Transition
 from tabular_rl.agents.players import BeliefPlayer, PredictPlayer, has_table, maskable_network, seeded
 from tabular_rl.checks import whole_number
 from tabular_rl.envs.step import Steps
-from tabular_rl.grading.policies import read_policy
+from tabular_rl.grading.networks import is_sb3_model, training_labels
+from tabular_rl.grading.policies import read_policy, require_same_wrappers
+from tabular_rl.grading.predictions import is_numbered_alike, overrides_predict
 from tabular_rl.model import MDP, Policy, Rollouts
 from tabular_rl.model.labels import describe
 from tabular_rl.planning.analysis import always_ends
@@ -60,10 +63,18 @@ def collect(
         player.adopt(policy)
         chunks = player.run(limit)
     else:
-        agent = agent if network is None else network
+        require_same_wrappers(agent, player.observations)
+        if overrides_predict(agent):
+            _require_same_numbering(agent, player, mdp)
+        elif network is not None:
+            agent = network
         policy, chunks = None, _predicted(player, agent, mdp, limit, deterministic=deterministic)
     if episodes is not None:
-        _require_ends(player, policy)
+        played = policy
+        if player.time_limit is None and deterministic and overrides_predict(agent):
+            with contextlib.suppress(ValueError):  # Without a table, nothing shows that episodes end.
+                played = read_policy(agent, player.observations, player.allowed, behaviour=False)
+        _require_ends(player, played)
 
     with seeded(None if policy is not None else agent, player.own_seed):
         kept = _kept(chunks, None if episodes is None else wanted)
@@ -72,6 +83,19 @@ def collect(
     episode = np.cumsum(time == 0) - 1
     labels: dict[str, Any] = {"state_labels": mdp.state_labels, "action_labels": mdp.action_labels}
     return Rollouts(episode, state, action, reward, next_state, terminated, truncated, **labels)
+
+
+def _require_same_numbering(agent: Any, host: FixedPolicyAgent, mdp: MDP) -> None:
+    """An overridden `predict` is shown the environment's own numbers, so they must be those that it knows."""
+    if is_sb3_model(agent):
+        labelled: Any = training_labels(agent, host.observations)
+    else:
+        labelled = agent.policy
+    if not is_numbered_alike(labelled, mdp):
+        raise ValueError(
+            f"{type(agent).__name__} overrides predict, so it can only play an environment whose states and actions "
+            "are in the order of its own; pass grade(env, agent).policy, which is matched by name"
+        )
 
 
 def _numbered_model(n_states: int, n_actions: int) -> MDP:
@@ -114,10 +138,12 @@ def _require_ends(player: FixedPolicyAgent, policy: Policy | None) -> None:
 
 def _predicted(host: FixedPolicyAgent, agent: Any, mdp: MDP, steps: int, *, deterministic: bool) -> Iterator[Steps]:
     """The steps of an agent without a table, in the environment of `host`."""
+    shown = host.observations.shown_mask if host.key is not None and maskable_network(agent) else None
+    allowed = host.allowed if shown is None else shown
     player = (
         BeliefPlayer(agent, mdp)
         if isinstance(agent, BeliefAgent)
-        else PredictPlayer(agent, host.observations, host.allowed, deterministic=deterministic)
+        else PredictPlayer(agent, host.observations, allowed, deterministic=deterministic)
     )
     unseen = np.zeros_like(host.allowed)
     for model in _models_of(host):

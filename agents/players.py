@@ -1,7 +1,6 @@
 """Plays the agents that have no policy table, because what they do depends on the history."""
 
 import contextlib
-import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +9,8 @@ import numpy as np
 
 from tabular_rl.agents.belief import BeliefAgent
 from tabular_rl.agents.loop import Transition
-from tabular_rl.checks import Array
-from tabular_rl.envs.observations import Observations
-from tabular_rl.grading.networks import is_sb3_model
+from tabular_rl.grading.networks import is_maskable, is_sb3_model
+from tabular_rl.grading.predictions import Predictor, overrides_predict
 from tabular_rl.model import MDP
 from tabular_rl.model.labels import listed, places
 
@@ -21,6 +19,8 @@ _MISSING = -1
 
 def has_table(agent: Any) -> bool:
     """Whether it is, or has, a policy that can be read for all states at once."""
+    if overrides_predict(agent):
+        return False
     if is_sb3_model(agent):
         return not hasattr(agent.policy, "lstm_actor")
     return hasattr(agent, "policy") or not hasattr(agent, "predict")
@@ -29,35 +29,11 @@ def has_table(agent: Any) -> bool:
 def maskable_network(agent: Any) -> Any:
     """The sb3-contrib model that an agent is or holds, if it must be shown action masks; else `None`."""
     model = getattr(agent, "model", agent)
-    return model if is_sb3_model(model) and "action_masks" in inspect.signature(model.predict).parameters else None
+    return model if is_maskable(model) else None
 
 
-class PredictPlayer:
-    """Asks an agent's `predict` for each action, with those of Stable-Baselines3's keywords that it takes."""
-
-    def __init__(self, agent: Any, observations: Observations, allowed: Array, *, deterministic: bool) -> None:
-        self._agent, self._observations, self._allowed = agent, observations, allowed
-        self._deterministic = deterministic
-        self._hidden: Any = None
-        self._normaliser = agent.get_vec_normalize_env() if is_sb3_model(agent) else None
-        parameters = inspect.signature(agent.predict).parameters
-        self._keywords = set(parameters)
-        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            self._keywords |= {"state", "episode_start", "deterministic"}
-
-    def act(self, state: int, time: int) -> int:
-        observation = self._observations.of(state)
-        if self._normaliser is not None:
-            observation = self._normaliser.normalize_obs(observation)
-        offered = {
-            "state": None if time == 0 else self._hidden,
-            "episode_start": np.array([time == 0]),
-            "deterministic": self._deterministic,
-            "action_masks": self._allowed[state].copy(),
-        }
-        taken = {name: value for name, value in offered.items() if name in self._keywords}
-        action, self._hidden = self._agent.predict(observation, **taken)
-        return int(np.asarray(action).item())
+class PredictPlayer(Predictor):
+    """Asks an agent's `predict` for each action."""
 
     def observe(self, step: Transition) -> None:
         """`predict` takes no rewards."""

@@ -20,12 +20,26 @@ from tabular_rl.checks import one_of, whole_number
 from tabular_rl.envs.conversion import can_bypass
 from tabular_rl.envs.sb3_vector import TabularVecEnv
 from tabular_rl.grading.networks import TrainingLabels, network_policy
+from tabular_rl.grading.predictions import overrides_predict
 from tabular_rl.grading.tracker import Tracker
-from tabular_rl.model import Objective, Policy
+from tabular_rl.model import MDP, Objective, Policy
 
 _LINEAR: dict[str, Any] = {"policy_kwargs": {"net_arch": []}}
 # What changes in a preset for a table of features, which needs hidden layers.
 _HIDDEN: dict[str, Any] = {"policy_kwargs": {"net_arch": [64, 64]}, "learning_rate": 3e-3}
+
+
+class _AgentTracker:
+    """Stands for a tracker, and has it grade an agent in place of the model that the callback hands over."""
+
+    def __init__(self, tracker: Tracker, agent: BaseAgent) -> None:
+        self._tracker, self._agent = tracker, agent
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_tracker"), name)
+
+    def checkpoint(self, step: int, model: Any, *others: Any, **options: Any) -> None:
+        self._tracker.checkpoint(step, self._agent, *others, **options)
 
 
 class SB3Agent(BaseAgent):
@@ -88,6 +102,14 @@ class SB3Agent(BaseAgent):
         """Copies that show only the model's masks, since this algorithm reads none."""
         return TabularVecEnv(self.env, copies, shown_mask=None)
 
+    def _adopt_model(self, old: MDP) -> None:
+        if self._snapshots is not None:
+            return  # The environment itself is stepped.
+        if self.key is None or not can_bypass(self.env):
+            raise ValueError("the environment was changed so that it must itself be stepped; make a new agent for it")
+        self.model.set_env(self._native_copies(self.model.n_envs))
+        self.model.get_env().seed(self.env_seed + self.num_timesteps)
+
     def _model_class(self, preset: str, settings: dict[str, Any]) -> Any:
         return self.algorithm()
 
@@ -121,7 +143,9 @@ class SB3Agent(BaseAgent):
         return fitted
 
     def train(self, checkpoints: Sequence[int], tracker: Tracker | None) -> None:
-        self._callback.tracker, self._callback.marks = tracker, list(checkpoints)
+        self._follow_environment()
+        grader: Any = _AgentTracker(tracker, self) if tracker is not None and overrides_predict(self) else tracker
+        self._callback.tracker, self._callback.marks = grader, list(checkpoints)
         if self._snapshots is not None and self._left_as not in (None, self._snapshots.take()):
             self.model._last_obs = None  # SB3 then begins a new episode.
             self.model.get_env().seed(self.env_seed + self.num_timesteps)

@@ -18,6 +18,7 @@ from tabular_rl.envs.conversion import can_bypass
 from tabular_rl.envs.step import Steps
 from tabular_rl.grading.tracker import Tracker
 from tabular_rl.jit import inline
+from tabular_rl.model import MDP
 
 compiled = inline()
 """Marks an agent's `act` or `update`, or a function that they call, as fit for the compiled loop.
@@ -73,6 +74,18 @@ class TabularAgent(BaseAgent):
         strict = getattr(getattr(self.env, "unwrapped", None), "on_invalid", None) == "raise"
         return SimulatedRunner(self.mdp, self.env_seed, strict)
 
+    def _adopt_model(self, old: MDP) -> None:
+        if self.key is not None:
+            self.allowed[:] = self.mdp.action_mask
+        before, after = self._runner, self._new_runner()
+        if isinstance(before, SimulatedRunner) and isinstance(after, SimulatedRunner):
+            after.stream[:] = before.stream
+            if self.mdp.time_limit == old.time_limit:  # Otherwise the episode might already be past its limit.
+                after.place[:] = before.place
+        elif isinstance(before, SteppedRunner) and self.key is not None and self.mdp.time_limit == old.time_limit:
+            return
+        self._runner = after
+
     def _functions(self) -> tuple[Act, Update]:
         """`act` and `update`; or their private copies, if the class, they or the memory are a user's."""
         kind = type(self)
@@ -97,6 +110,7 @@ class TabularAgent(BaseAgent):
 
     def run(self, steps: int) -> Iterator[Steps]:
         """Takes `steps` steps, in chunks short enough for Ctrl-C to be heard. Each chunk overwrites the last."""
+        self._follow_environment()
         steps, size = whole_number("steps", steps, 0), _FIRST_CHUNK
         buffer, functions = Steps.empty(min(steps, _LARGEST_CHUNK)), self._functions()
         while steps > 0:

@@ -27,6 +27,9 @@ from tabular_rl.envs.probing import check_table, mask_table
 from tabular_rl.envs.tables import read_bare_table, read_table
 from tabular_rl.model import MDP
 
+# The attributes of a layer that decide its model, or whether that can be simulated, besides the start and time limit.
+_MODEL_ATTRIBUTES = ("P", "_mdp", "on_invalid", "fickle_passenger", "step", "reset")
+
 
 def as_env(env: Any) -> Any:
     """An environment from an id or an `MDP`; anything else is returned as it is."""
@@ -77,6 +80,40 @@ def from_gymnasium(env: Any, *, initial: Any = None) -> MDP:
     return mdp
 
 
+class ModelSource:
+    """A copy of what an environment's model is read from. Comparing it costs far less than reading the model again."""
+
+    def __init__(self, env: Any) -> None:
+        self._layers = layers_of(env)
+        self._copy = _copied(self._parts())
+
+    def _parts(self) -> list[Any]:
+        parts: list[Any] = [time_limit_in(self._layers)]
+        for layer in self._layers:
+            own = vars(layer)
+            parts += [own.get(name) for name in _MODEL_ATTRIBUTES]
+            parts += [np.asarray(own[name]).tobytes() for name in ("initial_state_distrib", "isd") if name in own]
+        base = self._layers[-1]
+        return [*parts, None if "P" in vars(base) else getattr(base, "P", None)]
+
+    def has_changed(self) -> bool:
+        try:
+            return bool(self._parts() != self._copy)
+        except ValueError:  # Arrays in a table cannot be compared this way.
+            return True
+
+
+def _copied(value: Any) -> Any:
+    """A copy that shares its tuples and numbers with the original, since those then compare at once, by identity."""
+    if isinstance(value, dict):
+        return {key: _copied(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_copied(part) for part in value]
+    if isinstance(value, tuple) and value and isinstance(value[0], list | dict | np.ndarray):
+        return tuple(map(_copied, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def _identity(mdp: MDP, layers: Layers) -> tuple[Any, ...]:
     """All that two copies must share."""
     kind = layers[-1].observations.kind if isinstance(layers[-1], TabularMDPEnv) else "index"
@@ -111,14 +148,11 @@ def _model_of_copy(layers: Layers, initial: Any) -> MDP:
     holder = _table_holder(layers)
     for wrapper in layers[: layers.index(holder)]:
         if not is_harmless(wrapper):
-            remedy = (
-                "remove it and change the MDP instead, or give it a table P of its own"
-                if isinstance(wrapper, gym.Wrapper)
-                else "pass the environment inside it"
-            )
             raise NoModelError(
                 f"the wrapper {type(wrapper).__name__} may change rewards, actions, observations or episode ends, so "
-                f"the table may no longer describe the environment; {remedy}"
+                f"the table may no longer describe the environment; judge an agent in it with simulate, or build "
+                "the change into the model: as a changed MDP, as observation= features of a TabularMDPEnv, or as a "
+                "table P on the wrapper. If it changes only rewards, the environment inside it grades the real ones"
             )
     single = _single_layers(layers)
     if isinstance(holder, TabularMDPEnv):
@@ -164,10 +198,12 @@ def observations_of(env: Any, n_states: int) -> Observations:
     is_native = isinstance(base, TabularMDPEnv)
     observations = base.observations if is_native and not is_numbered else Observations(n_states)
     model = getattr(base, "mdp", base)
-    return observations.in_environment(
+    observations = observations.in_environment(
         model if isinstance(model, MDP) and model.n_states == n_states and keeps_numbering(env) else None,
         functools.partial(shown_mask_of, env, n_states) if single else None,
     )
+    observations.wrappers = tuple(map(type, layers[:-1]))
+    return observations
 
 
 def native_env(env: Any, **options: Any) -> TabularMDPEnv:

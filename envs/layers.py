@@ -15,6 +15,7 @@ Layers = list[Any]
 TAXI = "gymnasium.envs.toy_text.taxi.TaxiEnv"
 FROZEN_LAKE = "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv"
 CLIFF_WALKING = "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv"
+VEC_NORMALIZE = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize"
 _FOLLOW_THEIR_TABLE = {TAXI, FROZEN_LAKE, CLIFF_WALKING, "tabular_rl.envs.env.TabularMDPEnv"}
 _INERT = {
     "gymnasium.core.Wrapper",

@@ -19,11 +19,13 @@ class Observations:
         mdp: The model whose labels name the states and actions, if there is one.
         read_masks: Gives the (S, A) table of the environment's `action_masks()`, or `None` if it has no such method.
             It is itself `None` where there is only a model and no environment.
+        wrappers: The classes of the wrappers that they are seen through.
     """
 
     def __init__(self, n_states: int, kind: Any = "index") -> None:
         self.mdp: MDP | None = None
         self.read_masks: Callable[[], Array | None] | None = None
+        self.wrappers: tuple[type, ...] = ()
         self.n_states = n_states
         self.features: Array | None = None
         self.is_index = isinstance(kind, str) and one_of("observation", kind, ("index", "one-hot")) == "index"

@@ -11,8 +11,10 @@ from tabular_rl.checks import Array, whole_number
 from tabular_rl.envs.conversion import as_env, from_gymnasium, observations_of
 from tabular_rl.grading.key import AnswerKey, side_measure
 from tabular_rl.grading.losses import state_losses
+from tabular_rl.grading.networks import is_sb3_model
 from tabular_rl.grading.playing import evaluate_as_played
 from tabular_rl.grading.policies import policy_of
+from tabular_rl.grading.predictions import overrides_predict
 from tabular_rl.model import MDP, Average, Objective, Policy
 from tabular_rl.planning import Evaluation
 
@@ -23,13 +25,14 @@ class Card:
 
     Attributes:
         policy: The policy as it is played, with any forbidden action replaced by a random allowed one.
-        behaviour_policy: The policy that the agent explores with, where it has one; else `policy`.
+        behaviour_policy: The policy that the agent explores with, where it has one; else `policy`. It is `None`
+            for an off-policy SB3 model that overrides `predict`, since that is what it explores through.
         evaluation: The policy's values in every state, under `objective`.
     """
 
     key: AnswerKey
     policy: Policy
-    behaviour_policy: Policy
+    behaviour_policy: Policy | None
     evaluation: Evaluation
 
     @property
@@ -64,8 +67,8 @@ class Card:
 
     @cached_property
     def behaviour_value(self) -> float:
-        """The value of the policy that the agent explores with."""
-        return self._value_under(self.behaviour_policy, self.objective)
+        """The value of the policy that the agent explores with; NaN if that is not known."""
+        return math.nan if self.behaviour_policy is None else self._value_under(self.behaviour_policy, self.objective)
 
     def _value_under(self, policy: Policy, objective: Objective) -> float:
         if policy is self.policy and objective == self.objective:
@@ -143,5 +146,7 @@ def grade(env: Any, agent: Any, *, objective: Objective | None = None, on_invali
 def graded(key: AnswerKey, agent: Any, observations: Any, on_invalid: str | None = "random") -> Card:
     """By default for an agent that lives in the key's own environment, where forbidden actions are really replaced."""
     policy = policy_of(agent, key.mdp, observations, on_invalid=on_invalid)
+    if hasattr(agent, "replay_buffer") and is_sb3_model(agent) and overrides_predict(agent):
+        return Card(key, policy, None, key.evaluation(policy))
     behaviour = policy_of(agent, key.mdp, observations, behaviour=True) if hasattr(agent, "learn") else policy
     return Card(key, policy, behaviour, key.evaluation(policy))

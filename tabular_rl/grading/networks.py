@@ -9,14 +9,13 @@ import numpy as np
 
 from tabular_rl.checks import Array
 from tabular_rl.envs.conversion import observations_of, shown_mask_of
-from tabular_rl.envs.layers import is_a, is_harmless, is_remote
+from tabular_rl.envs.layers import VEC_NORMALIZE, is_a, is_harmless, is_remote, layers_of
 from tabular_rl.envs.observations import Observations
 from tabular_rl.model import MDP, Policy
 from tabular_rl.model.labels import Labels, places
 
 _FLOATS_AT_ONCE = 2**22
 _STATES_AT_ONCE = 4096
-_VEC_NORMALIZE = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize"
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,28 @@ def is_sb3_model(agent: Any) -> bool:
     return is_a(agent, "stable_baselines3.common.base_class.BaseAlgorithm")
 
 
+def is_maskable(agent: Any) -> bool:
+    """Whether it is an SB3 model that must be shown action masks."""
+    kinds = type(agent.policy).__mro__ if is_sb3_model(agent) else ()
+    methods = (vars(kind)["predict"] for kind in kinds if "predict" in vars(kind))
+    return any("action_masks" in inspect.signature(method).parameters for method in methods)
+
+
+def normalisers(model: Any) -> list[Any]:
+    """Every `VecNormalize` around a model's environment, from the inside out."""
+    return [layer for layer in reversed(layers_of(model.get_vec_normalize_env())) if is_a(layer, VEC_NORMALIZE)]
+
+
+def normalised(model: Any, observation: Any) -> Any:
+    """An observation, or a batch, as it reaches the model."""
+    for normaliser in normalisers(model):
+        observation = normaliser.normalize_obs(observation)
+    return observation
+
+
 def without_normaliser(env: Any) -> Any:
     """A model's vector environment without `VecNormalize`, which belongs to the learner and not to the task."""
-    while hasattr(env, "venv") and (is_a(env, _VEC_NORMALIZE) or is_harmless(env)):
+    while hasattr(env, "venv") and (is_a(env, VEC_NORMALIZE) or is_harmless(env)):
         env = env.venv
     return env
 
@@ -72,7 +90,7 @@ def _renumbered(mask: Array, labels: TrainingLabels, mdp: MDP | None) -> Array:
     return mask
 
 
-def _masks_for(model: Any, observations: Observations, action_mask: Array, labels: TrainingLabels) -> Array:
+def masks_for(model: Any, observations: Observations, action_mask: Array, labels: TrainingLabels) -> Array:
     """The masks that a maskable model is given, in its own numbering."""
     if observations.shown_mask is not None:
         return _renumbered(observations.shown_mask, labels, observations.mdp)
@@ -110,7 +128,7 @@ def _require_readable(model: Any, observations: Observations, n_actions: int) ->
     # A saved model keeps its latest observation both as it was and as the network saw it.
     raw, seen = model._last_original_obs, model._last_obs
     is_unknown = model.get_vec_normalize_env() is None and raw is not None and seen is not None
-    if is_unknown and _is_observation(observations, raw) and not _is_observation(observations, seen):
+    if is_unknown and not _is_observation(observations, seen):
         raise ValueError(
             "the model was trained on normalised observations, whose statistics it does not hold; "
             "load it with env=VecNormalize.load(path, venv)"
@@ -121,7 +139,7 @@ def _probabilities(model: Any, observations: Observations, masks: Array | None) 
     """(S, A), read in chunks because SB3 one-hot encodes each batch. A network without a distribution is greedy."""
     import torch
 
-    network, normaliser, n_states = model.policy, model.get_vec_normalize_env(), observations.n_states
+    network, n_states = model.policy, observations.n_states
     is_narrow = observations.features is not None or getattr(network, "looks_up_states", False)
     chunk = _STATES_AT_ONCE if is_narrow else max(1, _FLOATS_AT_ONCE // n_states)
     table, was_training = np.zeros((n_states, model.action_space.n)), network.training
@@ -129,8 +147,7 @@ def _probabilities(model: Any, observations: Observations, masks: Array | None) 
     with torch.no_grad():
         for first in range(0, n_states, chunk):
             states = np.arange(first, min(first + chunk, n_states))
-            seen = observations.of(states) if normaliser is None else normaliser.normalize_obs(observations.of(states))
-            batch = network.obs_to_tensor(seen)[0]
+            batch = network.obs_to_tensor(normalised(model, observations.of(states)))[0]
             if hasattr(network, "get_distribution"):
                 given = {} if masks is None else {"action_masks": masks[states]}
                 table[states] = network.get_distribution(batch, **given).distribution.probs.cpu().numpy()
@@ -159,8 +176,7 @@ def network_policy(model: Any, observations: Observations, action_mask: Array, *
     n_actions = action_mask.shape[1]
     _require_readable(model, observations, n_actions)
     labels = training_labels(model, observations)
-    is_maskable = "action_masks" in inspect.signature(model.policy.predict).parameters
-    masks = _masks_for(model, observations, action_mask, labels) if is_maskable else None
+    masks = masks_for(model, observations, action_mask, labels) if is_maskable(model) else None
     table = _probabilities(model, observations, masks)
     if not behaviour:
         return Policy.greedy(table).named_as(labels)

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tabular_rl.envs.interface import changing_wrappers
 from tabular_rl.envs.observations import Observations
-from tabular_rl.grading.networks import is_sb3_model, network_policy
+from tabular_rl.grading.networks import is_maskable, is_sb3_model, masks_for, network_policy, training_labels
+from tabular_rl.grading.predictions import overrides_predict, predicted_policy
 from tabular_rl.model import MDP, Policy
 
 
@@ -18,6 +20,36 @@ def policy_of(
 
 def read_policy(agent: Any, observations: Observations, action_mask: Any, *, behaviour: bool) -> Policy:
     """The same without a model, so with any forbidden actions left as they are."""
+    require_same_wrappers(agent, observations)
+    policy = inherited_policy(agent, observations, action_mask, behaviour=behaviour)
+    if behaviour or not overrides_predict(agent):
+        return policy
+    if is_maskable(agent):
+        allowed = masks_for(agent, observations, action_mask, training_labels(agent, observations))
+    elif is_sb3_model(agent):
+        allowed = action_mask
+    else:  # A built-in agent predicts in the terms of its own environment.
+        observations = agent.observations
+        shown = observations.shown_mask if is_maskable(getattr(agent, "model", None)) else None
+        allowed = getattr(agent, "allowed", action_mask) if shown is None else shown
+    return predicted_policy(agent, policy, observations, allowed)
+
+
+def require_same_wrappers(agent: Any, observations: Observations) -> None:
+    """Refuses an agent that sees or acts through a wrapper which the environment of `observations` lacks."""
+    for kind in changing_wrappers(getattr(agent, "env", None)):
+        if not any(issubclass(wrapper, kind) for wrapper in observations.wrappers):
+            bare = "" if is_sb3_model(agent) else "; or pass agent.policy for its table as it stands"
+            raise ValueError(
+                f"the agent's own environment has the wrapper {kind.__name__}, which may change observations or "
+                "actions, so its policy would mean something else without it; use simulate on the wrapped "
+                "environment, or train with the change built into the model, as in "
+                f"TabularMDPEnv(mdp, observation=features){bare}"
+            )
+
+
+def inherited_policy(agent: Any, observations: Observations, action_mask: Any, *, behaviour: bool) -> Policy:
+    """The policy that the agent's tables or network give, whatever an overridden `predict` makes of it."""
     if is_sb3_model(agent):
         return network_policy(agent, observations, action_mask, behaviour=behaviour)
     policy = getattr(agent, "behaviour_policy", None) if behaviour else None
