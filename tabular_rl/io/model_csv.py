@@ -24,10 +24,11 @@ _SETTINGS = {"discount": 1.0, "time_limit": None}
 _COUNTS = "steps_seen"
 _INFERRED = "terminal_inferred"
 _NO_STATE = -1
-# Other columns of numbers or flags are refused, unless their names show that they only describe the rows.
-_DESCRIPTIVE = re.compile(r"(unnamed|notes?|comments?|remarks?|description|id|index|row|line|no|nr|ref|reference|)\d*")
-# Other columns of text are ignored, unless their names show that they say something about the model.
-_MEANINGFUL = re.compile(r"(is)?(end|ends|final|goal|absorbing|start|allowed|forbidden|available|valid|mask|cost)s?")
+# Other columns are ignored, unless their names show that they say something about the model.
+_MEANINGFUL = re.compile(
+    r"(is)?(end|ended|final|finished|goal|start|allowed|forbidden|available|valid|legal|feasible|mask|beta|weight)s?"
+    r"|.*(cost|penalt|bonus|reward|payoff|duration|horizon|absorbing|terminal|truncat|timeout).*"
+)
 
 
 def write(mdp: MDP, path: PathLike) -> None:
@@ -116,7 +117,7 @@ def _claim_columns(table: Table) -> None:
     for name, spelling in table.other_columns().items():
         if spelling == "truncated" and not table.flags(name).any():
             continue
-        if not _DESCRIPTIVE.fullmatch(spelling) and (_MEANINGFUL.fullmatch(spelling) or not table.is_text(name)):
+        if _MEANINGFUL.fullmatch(spelling):
             raise ValueError(
                 f"the column {name!r} is not one of a model's, but could change its meaning; "
                 f"pass columns={{{name!r}: None}} to leave it out, or give it the name of one of "

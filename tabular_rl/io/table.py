@@ -236,12 +236,6 @@ class Table:
                     remedy = "spell them alike, or put an apostrophe before it to keep it apart"
                     self._refuse_cells(name, cells == cell, f"may be {first!r} again; {remedy}")
 
-    def is_text(self, name: str) -> bool:
-        """Whether a column is blank, or most of its distinct cells are neither numbers nor flags."""
-        cells = [cell for cell in self._columns[name][1] if cell]
-        is_value = [cell.lower() in _FLAGS or not np.isnan(_number(cell.strip("$\u20ac\u00a3 "))) for cell in cells]
-        return not cells or sum(is_value) < len(cells) / 2
-
     def values(self, name: str) -> Array:
         """A column of unknown type as integers, floats or booleans if every cell plainly is one, else as text."""
         codes, cells = self._columns[name]

@@ -130,7 +130,7 @@ def test_unclear_columns_are_refused(text, columns, message):
 
 
 def test_columns_that_only_describe_a_model_are_left_out():
-    text = with_column(with_column(with_column(MACHINE, "author", "Ann"), "ID", 7), "cost", 3)
+    text = with_column(with_column(with_column(MACHINE, "author", "Ann"), "year", 2024), "cost", 3)
     assert loaded(text, columns={"cost": None}).fingerprint == loaded(MACHINE).fingerprint
     assert loaded(with_column(MACHINE, "gamma", 0.5)).discount == 0.5
 
