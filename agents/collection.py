@@ -17,6 +17,7 @@ from tabular_rl.grading.networks import is_sb3_model, training_labels
 from tabular_rl.grading.policies import read_policy, require_same_wrappers
 from tabular_rl.grading.predictions import is_numbered_alike, overrides_predict
 from tabular_rl.model import MDP, Policy, Rollouts
+from tabular_rl.model.alignment import is_pandas
 from tabular_rl.model.labels import describe
 from tabular_rl.planning.analysis import always_ends
 
@@ -53,6 +54,7 @@ def collect(
     player = FixedPolicyAgent(env, seed=seed)
     mdp = player.named_by or _numbered_model(player.n_states, player.n_actions)
     limit = wanted if episodes is None else MAX_STEPS
+    agent = Policy.asked_of(mdp, agent) if is_pandas(agent) else agent
 
     # Without a model, masks are known only as states are met, so a network that needs them is asked at each step.
     network = maskable_network(agent) if player.key is None else None

@@ -58,8 +58,8 @@ def from_gymnasium(env: Any, *, initial: Any = None) -> MDP:
 
     Args:
         env: The environment, which may be wrapped or a vector of equal copies, or its table.
-        initial: The start state, a distribution, or for a table `P` "uniform". It is needed for a bare table, and
-            for an environment that starts at random and has no `initial_state_distrib`.
+        initial: The start state, a distribution, or for a table `P` "uniform". The last is the default for a bare
+            table. One is needed for an environment that starts at random and has no `initial_state_distrib`.
 
     Raises:
         ValueError: If there is no table, a wrapper or hidden state makes it wrong, or copies differ.

@@ -44,13 +44,7 @@ def _model(table: Any, name: str, shape: tuple[int, int] | None, **options: Any)
 
 def read_bare_table(table: Any, initial: Any) -> MDP:
     """The model of a table that comes without its environment. A pair that it does not list is forbidden."""
-    mdp = _model(table, "P", None, initial=None if _is_uniform(initial) else initial)
-    if initial is None and np.count_nonzero(mdp.initial) > 1:
-        raise NoModelError(
-            "a table P does not say where episodes start; give from_gymnasium initial=, as a state, a distribution "
-            'or "uniform" for every state that is not terminal'
-        )
-    return mdp
+    return _model(table, "P", None, initial=None if _is_uniform(initial) else initial)
 
 
 def _is_uniform(initial: Any) -> bool:

@@ -9,13 +9,15 @@ from tabular_rl.envs.observations import Observations
 from tabular_rl.grading.networks import is_maskable, is_sb3_model, masks_for, network_policy, training_labels
 from tabular_rl.grading.predictions import overrides_predict, predicted_policy
 from tabular_rl.model import MDP, Policy
+from tabular_rl.model.alignment import is_pandas
 
 
 def policy_of(
     agent: Any, mdp: MDP, observations: Observations, *, behaviour: bool = False, on_invalid: str | None = "random"
 ) -> Policy:
     """The greedy policy of an agent, or the one that it explores with. A `Policy` or an array stands for itself."""
-    return Policy.of(mdp, read_policy(agent, observations, mdp.action_mask, behaviour=behaviour), on_invalid=on_invalid)
+    policy = agent if is_pandas(agent) else read_policy(agent, observations, mdp.action_mask, behaviour=behaviour)
+    return Policy.of(mdp, policy, on_invalid=on_invalid)
 
 
 def read_policy(agent: Any, observations: Observations, action_mask: Any, *, behaviour: bool) -> Policy:
@@ -63,8 +65,8 @@ def inherited_policy(agent: Any, observations: Observations, action_mask: Any, *
 
 def _named(policy: Policy, agent: Any) -> Policy:
     """A user's agent may give a bare table. That is in the numbering of the model or environment that it holds."""
-    for holder in (agent, getattr(getattr(agent, "env", None), "unwrapped", None)):
-        own = getattr(holder, "__dict__", {}).get("mdp")
+    env = getattr(getattr(agent, "env", None), "unwrapped", None)
+    for own in (getattr(agent, "__dict__", {}).get("mdp"), getattr(env, "mdp", None)):
         if isinstance(own, MDP) and own.rewards.shape == (policy.n_states, policy.n_actions):
             return policy.named_as(own)
     return policy

@@ -254,7 +254,7 @@ def test_a_bare_table():
     lake = gym.make("FrozenLake-v1", max_episode_steps=-1)
     assert from_gymnasium(lake.unwrapped.P, initial=0).fingerprint == from_gymnasium(lake).fingerprint
     assert np.count_nonzero(from_gymnasium(lake.unwrapped.P, initial="uniform").initial) == 11
-    refuses(lake.unwrapped.P, "does not say where episodes start; give from_gymnasium initial=")
+    assert solve(from_gymnasium(lake.unwrapped.P)).values[0] == pytest.approx(14 / 17)
     assert solve(from_gymnasium({0: {0: [(1.0, 1, 2, True)], 1: [(1.0, 1, 3, True)]}})).value == 3
     refuses({"a": {0: [(1.0, 0, 0, True)]}}, "numbered from 0")
 

@@ -92,3 +92,13 @@ def test_a_bare_table_takes_the_names_of_its_agents_environment(forest):
     other, _ = permuted(forest, np.random.default_rng(3))
     assert grade(other, agent).value == pytest.approx(grade(forest, agent).value)
     assert grade(other, agent.policy).value != pytest.approx(grade(forest, agent).value)
+
+
+def test_a_series_of_actions_is_read_alike_everywhere(forest):
+    actions = solve(forest).to_frame()["action"][::-1]
+    assert grade(forest, actions).gap == 0
+    assert set(collect(forest, actions, steps=50, seed=0).action) == {0}
+    numbered = forest.replace(action_labels=[1, 0])
+    for judge in (grade, evaluate, lambda mdp, policy: collect(mdp, policy, steps=1)):
+        with pytest.raises(ValueError, match="label"):
+            judge(numbered, solve(numbered).to_frame()["action"])

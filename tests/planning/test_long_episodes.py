@@ -153,7 +153,7 @@ def test_patience_beats_quitting_however_long_it_takes(size):
 def test_a_loop_that_costs_next_to_nothing(noise):
     mdp = from_lines([(0, 0, 1, 1, noise, False), (1, 0, 0, 1, 0, False), (0, 1, 0, 1, -1, True)])
     assert solve(mdp, Total()).values.tolist() == [-1, -1]
-    with pytest.raises(ValueError, match="state 0 can collect .* reward without end"):
+    with pytest.raises(ValueError, match=r"state 0 can collect .* reward without end"):
         solve(mdp.replace(rewards=mdp.rewards * [-1, 1]), Total())
 
 
