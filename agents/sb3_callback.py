@@ -46,6 +46,7 @@ class TrackerCallback(BaseCallback):
         self.marks: list[int] = []
         self._time: Array | None = None
         self._left_at: object = None
+        self._shown_until = 0
 
     def _states(self, observation: Any) -> Array:
         states = observation if observation.ndim == 1 else self.training_env.get_attr("state")
@@ -55,6 +56,7 @@ class TrackerCallback(BaseCallback):
         if self.model._last_obs is not self._left_at:  # Otherwise this call goes on where the last one stopped.
             self._time = _episode_steps(self.training_env)
         self._state = self._states(self.model._last_obs)
+        self._shown_until = self.model.num_timesteps
 
     def _checkpoint(self) -> None:
         assert self.tracker is not None
@@ -77,6 +79,9 @@ class TrackerCallback(BaseCallback):
         reached, rewards = self._states(self.locals["new_obs"]), self._rewards()
         steps = Steps(self._time, self._state, np.array(actions, dtype=np.int32), rewards, reached, over, over)
         before, done = self.num_timesteps - copies, 0
+        if before > self._shown_until:
+            self._skip_to(before)
+        self._shown_until = self.num_timesteps
         while self.marks and self.marks[0] < self.num_timesteps:
             stop = max(done, self.marks[0] - before)
             self.tracker.observe(Steps(*(column[done:stop] for column in steps)), copies, done)
@@ -85,6 +90,13 @@ class TrackerCallback(BaseCallback):
         self.tracker.observe(Steps(*(column[done:] for column in steps)) if done else steps, copies, done)
         self._state, self._time = reached, np.where(over, 0, self._time + 1)
         return True
+
+    def _skip_to(self, step: int) -> None:
+        """For a callback that is called only now and then, as inside `EveryNTimesteps`."""
+        assert self.tracker is not None
+        self.tracker.has_missed_steps = True
+        if self.marks and self.marks[0] < step:  # The policies of the checkpoints that went by are gone.
+            self.marks = [step, *(mark for mark in self.marks if mark > step)]
 
     def _catch_up(self) -> None:
         while self.marks and self.marks[0] < self.model.num_timesteps:
@@ -98,6 +110,8 @@ class TrackerCallback(BaseCallback):
 
 class ExactCallback(TrackerCallback):
     """Adds the `exact/` curves to an SB3 script: `model.learn(100_000, callback=ExactCallback())`.
+
+    If it is not called at every step, as inside `EveryNTimesteps`, regret and the episodes' means are NaN.
 
     Args:
         env: The environment, its id or its `MDP`. By default it is read from the model's training environment,

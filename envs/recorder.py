@@ -15,7 +15,7 @@ _BATCH = 4096
 class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
     """Hands the steps taken in `env` to `report`, in batches. `flush` hands over the rest.
 
-    Compiled agents pass it by, since they report their own steps.
+    Built-in agents pass it by and simulate the model, unless they are built after `forbid_bypass`.
 
     Attributes:
         steps_taken: The steps so far, whether or not they have been handed over.
@@ -29,6 +29,11 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
         self.steps_taken = 0
         self._interrupt_at = 0
         self._interrupt: Callable[[], None] | None = None
+
+    def forbid_bypass(self) -> None:
+        """Makes the built-in agents that are built from here on take every step through this wrapper."""
+        # They step any environment that has a monitor among its layers. `step` itself goes straight to the base.
+        self.env = gym.wrappers.RecordEpisodeStatistics(self._base)
 
     def interrupt_after(self, steps: int, interrupt: Callable[[], None]) -> None:
         """Calls `interrupt` if the agent, having taken `steps` steps in all, is about to take another."""
@@ -60,10 +65,11 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
     def stop(self) -> None:
         """Ends the reports, as for an agent that turns out to report its steps itself."""
         self._report = self._interrupt = None
+        self.env = self._base
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as an agent makes to plan in, reports nothing."""
-        return vars(self) | {"_report": None, "_interrupt": None, "_lines": []}
+        return vars(self) | {"env": self._base, "_report": None, "_interrupt": None, "_lines": []}
 
     def flush(self) -> None:
         steps = Steps.empty(len(self._lines))

@@ -23,11 +23,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from numba.extending import is_jitted
 
 from tabular_rl.bench import references
 from tabular_rl.bench.software import file_hash, is_installed, short_hash
+from tabular_rl.bench.variables import Reach
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)})
 _WITHOUT_CONTENT = (
@@ -53,6 +55,7 @@ _DYNAMIC = {
     id(runpy.run_module): "run_module",
     id(sys.modules): "sys.modules",
 }
+_REGISTRY_READERS = frozenset(map(id, (gym.make, gym.make_vec, gym.spec, gym.registry)))
 _MISSING = "<missing>"
 _HEAP_TYPE = 1 << 9  # The flag of a class that was made at run time, and not compiled into Python.
 
@@ -64,7 +67,8 @@ class Fingerprint:
     Attributes:
         digest: A hash of the value itself, in which whatever has an entry below counts only by its name.
         imported: A hash of each source file and each global that it reaches in the user's modules.
-        installed: A hash of the file of each installed module that it reaches directly.
+        installed: A hash of the file of each installed module that it reaches directly, and of Gymnasium's
+            registrations if it can read them.
         packages: The top-level packages of both kinds, but for this one and the standard library.
         doubt: Why the hashes may miss a change, if they may.
     """
@@ -79,6 +83,13 @@ class Fingerprint:
 def fingerprint(value: object) -> Fingerprint:
     """The same in every process for the same code and data. It imports the modules that the code would import."""
     return _Walk().through(value)
+
+
+def reach_of(value: object) -> Reach:
+    """The variables and objects that are met in taking the value's fingerprint."""
+    walk = _Walk()
+    walk.through(value)
+    return walk.reach
 
 
 def _is_library(module: types.ModuleType) -> bool:
@@ -110,6 +121,7 @@ class _Walk:
 
     def __init__(self) -> None:
         self._found = Fingerprint()
+        self.reach = Reach()
         self._waiting: list[tuple[types.ModuleType, str]] = []
         # By id. Each value is kept beside its hash, so that its id is not given to another.
         self._hashed: dict[int, tuple[object, str]] = {}
@@ -146,12 +158,17 @@ class _Walk:
         kind = type(value)
         if id(value) in _DYNAMIC:
             return self._doubt(f"it uses {_DYNAMIC[id(value)]}, so the code that it runs is not known beforehand")
+        if id(value) in _REGISTRY_READERS:
+            self._note_registrations()
+            return getattr(value, "__name__", "registry")
         if kind in (list, tuple):
             return kind.__name__, repr(value) if _is_plain(value) else self._hashes(value)
         if kind in (set, frozenset):
             return kind.__name__, sorted(self._hashes(value))
         if kind in (dict, types.MappingProxyType):
             return "dict", self._hashes(value.keys()), self._hashes(value.values())
+        home = _importable(kind.__module__)
+        self.reach.add_object(value, is_of_a_library=home is not None and _is_library(home))
         if kind is np.ndarray and not value.dtype.hasobject:
             return repr(value.dtype), value.shape, short_hash(value.tobytes())
         if isinstance(value, types.ModuleType):
@@ -159,12 +176,21 @@ class _Walk:
         if isinstance(value, types.CodeType):
             return self._hashes(references.behaviour(value))
         if name := self._name_of(value):
+            self.reach.shared[id(value)] = value
             return name
         if isinstance(value, type):
+            self.reach.add_class(value)
             return value.__qualname__, self._hashes([kind, value.__bases__, _own_attributes(value)])
         if isinstance(value, types.FunctionType):
             return self._function(value)
         return self._hashes([kind, self._state(value)])
+
+    def _note_registrations(self) -> None:
+        """Each apart, so that registering a further environment changes nothing."""
+        if id(gym.registry) not in self.reach.shared:
+            self.reach.shared[id(gym.registry)] = gym.registry
+            for name, spec in list(gym.registry.items()):
+                self._found.installed[f"the registration of {name}"] = self._hash(vars(spec))
 
     def _state(self, value: Any) -> object:
         """What an object holds: as pickle sees it, but for the kinds that pickle refuses or marks with an address."""
@@ -234,6 +260,7 @@ class _Walk:
     def _global(self, module: types.ModuleType, name: str) -> str:
         """Queues a global of one of the user's modules for an entry of its own, and returns its full name."""
         entry = f"{self._note(module)}.{name}"
+        self.reach.add_global(vars(module), name)
         if entry not in self._found.imported:
             self._found.imported[entry] = ""
             self._waiting.append((module, name))
@@ -252,8 +279,10 @@ class _Walk:
         if isinstance(value, types.ModuleType) and rest:
             return self._attribute(value, rest)
         if _is_library(module):
-            is_hashed = isinstance(value, type | types.FunctionType) or id(value) in _DYNAMIC or value is sys.argv
+            is_special = id(value) in _DYNAMIC or id(value) in _REGISTRY_READERS or value is sys.argv
+            is_hashed = is_special or isinstance(value, type | types.FunctionType)
             return self._hash(value) if is_hashed else f"{self._note(module)}.{path[0]}"
+        self.reach.add_global(vars(module), path[0])
         return self._global(module, path[0]) if _importable(module.__name__) is module else self._hash(value)
 
     def _function(self, function: types.FunctionType) -> object:
@@ -272,6 +301,9 @@ class _Walk:
             self._note(home)
             if _is_library(home) and not code.co_filename.startswith("<"):  # Such as a decorator's wrapper.
                 return home.__name__, code.co_qualname, held
+        self.reach.add_function(function)
+        if any("__subclasses__" in each.co_names for each in references.nested_code(code)):
+            self._doubt("it uses __subclasses__, so the code that it runs is not known beforehand")
         used = [self._used(function, home, path) for path in references.global_paths(code)]
         imported = [self._imported(function, statement) for statement in references.imports(code)]
         return self._hash(code), held, used, imported, self._environment_variables(function)
@@ -283,6 +315,7 @@ class _Walk:
         if path[0] not in function.__globals__:
             return self._attribute(builtins, path)
         value = function.__globals__[path[0]]
+        self.reach.add_global(function.__globals__, path[0])
         is_followed = isinstance(value, types.ModuleType) and len(path) > 1
         return self._attribute(value, path[1:]) if is_followed else self._hash(value)
 

@@ -91,8 +91,17 @@ class Entrant:
     @property
     def is_built_on_base(self) -> bool:
         """Whether the target is known to make a `BaseAgent`."""
+        return self.is_built_in or (self._class is not None and issubclass(self._class, BaseAgent))
+
+    @property
+    def is_plain_class(self) -> bool:
+        """Whether the target is known to make something other than a `BaseAgent`."""
+        return self._class is not None and not self.is_built_on_base
+
+    @property
+    def _class(self) -> type | None:
         target = self.target.func if isinstance(self.target, functools.partial) else self.target
-        return self.is_built_in or (isinstance(target, type) and issubclass(target, BaseAgent))
+        return target if isinstance(target, type) else None
 
     def build(self, task: Task, env: Any, seed: int) -> Any:
         """A new agent in `env`, which is a copy of the task's environment."""

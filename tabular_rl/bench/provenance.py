@@ -1,11 +1,12 @@
 """Decides whether a stored run is provably the one that a job would make."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from tabular_rl.agents.registry import agent_class
 from tabular_rl.agents.tabular import TabularAgent
-from tabular_rl.bench import software
+from tabular_rl.bench import inputs, software
 from tabular_rl.bench.plan import Entrant, Job
 from tabular_rl.bench.run import Record
 
@@ -14,7 +15,7 @@ class Provenance:
     """The code behind a benchmark's agents, and the files that they read, as they are when it starts."""
 
     def __init__(self, agents: set[Entrant]) -> None:
-        self._file_hashes: dict[str, str] = {}
+        self._state_of = functools.cache(inputs.state_of)
         self._builds: dict[tuple[bool, frozenset[str]], dict[str, str]] = {}
         self._code = {agent: self._code_of(agent) for agent in agents}
 
@@ -48,10 +49,10 @@ class Provenance:
             return f"was made with {name} {old_code['software'][name]}, not {new_code['software'].get(name)}"
         if name := _first_change(old_code["hashes"], new_code["hashes"]):
             return f"was made before a change to {name}"
-        for path in record["inputs"].keys() - self._file_hashes.keys():
-            self._file_hashes[path] = software.file_hash(path)
-        if path := _first_change(record["inputs"], self._file_hashes):
-            return f"read the file {path}, which has changed"
+        for way, states in record["inputs"].items():
+            for name, state in states.items():
+                if self._state_of(way, name) != state:
+                    return f"{way} {name}, which has changed"
         if doubt := old_code["doubt"] or new_code["doubt"]:
             return f"cannot be shown to have had this very agent, since {doubt}"
         return None

@@ -1,12 +1,14 @@
 """One run of a benchmark, wherever it executes."""
 
 import contextlib
+import functools
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tabular_rl.bench import software, training
-from tabular_rl.bench.inputs import files_read
+from tabular_rl.bench.inputs import Inputs, inputs_read
+from tabular_rl.bench.isolation import own_copy
 from tabular_rl.bench.plan import Job, answer_key
 from tabular_rl.bench.stopwatch import Stopwatch
 from tabular_rl.envs.conversion import native_env
@@ -58,20 +60,22 @@ def execute(job: Job, report: Callable[[Row], None]) -> Record:
 def _run(job: Job, report: Callable[[Row], None]) -> Record:
     marks = [0, *checkpoint_steps(job.steps, job.checkpoints)]
     tracker = _TimedTracker(job, marks, report)
-    env, agent, seed = native_env(job.task.env), job.agent, job.stream_seed
+    env, seed = native_env(job.task.env), job.stream_seed
     env.reset(seed=seed + 1)
     env.action_space.seed(seed + 2)
-    inputs: dict[str, str] = {}
+    inputs: Inputs = {}
     with contextlib.ExitStack() as stack:
+        agent = stack.enter_context(own_copy(job.agent))
         stack.enter_context(tracker.stopwatch.ignoring_compilation())
         if not agent.is_built_in:
             stack.enter_context(training.as_in_a_worker(seed + 3))
             if job.is_stored:
-                inputs = stack.enter_context(files_read())
+                inputs = stack.enter_context(inputs_read())
         if agent.is_built_on_base:
             training.train_base_agent(agent.build(job.task, env, seed), marks, tracker)
         else:
-            training.train(lambda watched: agent.build(job.task, watched, seed), env, marks, tracker)
+            build = functools.partial(agent.build, job.task, seed=seed)
+            training.train(build, env, marks, tracker, is_plain=agent.is_plain_class)
     if tracker.last_card is None or len(tracker.rows) != len(marks):
         raise ValueError(f"the agent stopped for {len(tracker.rows)} of its {len(marks)} checkpoints")
     return {

@@ -2,8 +2,10 @@
 
 import collections
 import contextlib
+import gc
 import random
 import sys
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,12 +18,23 @@ from tabular_rl.grading.networks import is_sb3_model
 from tabular_rl.grading.tracker import Tracker
 
 
-def train(build: Callable[[StepRecorder], Any], env: TabularMDPEnv, marks: Sequence[int], tracker: Tracker) -> None:
-    """Builds an agent in a watched environment, and trains it with a checkpoint at each of `marks`."""
+def train(
+    build: Callable[[StepRecorder], Any], env: TabularMDPEnv, marks: Sequence[int], tracker: Tracker, *, is_plain: bool
+) -> None:
+    """Builds an agent in a watched environment, and trains it with a checkpoint at each of `marks`.
+
+    A built-in agent decides when it is built whether to step its environment. It must do so if another agent holds it,
+    and is far faster if it does not. Unless `is_plain` says that the result is no `BaseAgent`, only building can tell.
+    """
     recorder = StepRecorder(env, tracker.observe)
     checkpoints = _Checkpoints(marks, recorder, tracker)
+    if is_plain:
+        recorder.forbid_bypass()
     agent = build(recorder)
     if not isinstance(agent, BaseAgent) and not is_sb3_model(agent):
+        recorder.forbid_bypass()
+        if not is_plain and not recorder.steps_taken and _holds_base_agent(agent):
+            agent = build(recorder)
         checkpoints.train_in_pieces(agent)
         return
     if recorder.steps_taken:
@@ -31,6 +44,22 @@ def train(build: Callable[[StepRecorder], Any], env: TabularMDPEnv, marks: Seque
         train_base_agent(agent, marks, tracker)
     else:
         _train_sb3_model(agent, marks, tracker)
+
+
+def _holds_base_agent(agent: object) -> bool:
+    """Whether there is one in its attributes or closures, at any depth."""
+    waiting, seen = [agent], set[int]()
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, BaseAgent):
+            return True
+        if id(value) not in seen and not isinstance(value, types.ModuleType | StepRecorder):
+            seen.add(id(value))
+            if isinstance(value, types.FunctionType):
+                waiting += value.__closure__ or ()
+            elif not isinstance(value, type) or "<locals>" in value.__qualname__:
+                waiting += filter(gc.is_tracked, gc.get_referents(value))
+    return False
 
 
 def train_base_agent(agent: BaseAgent, marks: Sequence[int], tracker: Tracker) -> None:

@@ -46,7 +46,13 @@ def _count_episodes(steps: Steps, copy: int, running: Array, recent: Array, epis
 
 
 class Tracker:
-    """Turns steps and checkpoints into rows, and hands each to `report`. Without a key it only counts episodes."""
+    """Turns steps and checkpoints into rows, and hands each to `report`. Without a key it only counts episodes.
+
+    Regret and the episodes' means are NaN in a row unless it was shown every step since the first checkpoint.
+
+    Attributes:
+        has_missed_steps: For the caller to set, if it knows of steps that it could not show.
+    """
 
     def __init__(
         self, key: AnswerKey | None, observations: Observations, report: Callable[[Row, Card | None], None]
@@ -55,6 +61,8 @@ class Tracker:
         self._regret = None if key is None else Regret(key)
         self._running, self._recent = np.zeros(1), np.zeros((_RECENT_EPISODES, 2))
         self._episodes = self.steps_seen = 0
+        self._first_step: int | None = None
+        self.has_missed_steps = False
 
     def observe(self, steps: Steps, copies: int = 1, first_copy: int = 0) -> None:
         """Takes the next steps. Those of a vector environment go through its `copies` in turn."""
@@ -69,13 +77,15 @@ class Tracker:
         """Reports a row. With `None` for an agent that cannot be graded yet, the measures of its policy are NaN."""
         row: Row = {"step": step}
         card = None
+        if self._first_step is None:
+            self._first_step = step
+        is_whole = not self.has_missed_steps and self.steps_seen >= step - self._first_step
         if self._key is not None and self._regret is not None:
             card = None if agent is None else graded(self._key, agent, self._observations)
             row |= {name: math.nan if card is None else getattr(card, name) for name in _EXACT}
             row["optimal_value"] = self._key.solution.value
             row["optimal_episode_return"] = self._key.optimal_episode_return
             row["optimal_gain"] = self._key.optimal_gain
-            # An agent that never stepped the environment has no regret to speak of.
-            row["regret"] = self._regret.total if self.steps_seen or step == 0 else math.nan
-        means = self._recent[: self._episodes].mean(axis=0) if self._episodes else (math.nan, math.nan)
+            row["regret"] = self._regret.total if is_whole else math.nan
+        means = self._recent[: self._episodes].mean(axis=0) if self._episodes and is_whole else (math.nan, math.nan)
         self._report(row | {"ep_rew_mean": float(means[0]), "ep_len_mean": float(means[1]), **(extra or {})}, card)

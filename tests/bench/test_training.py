@@ -28,10 +28,12 @@ BANDIT = MDP(np.ones((2, 1, 1)), [[0.0, 1.0]], discount=0.0)
 )
 def test_a_plain_sb3_model_is_that_of_one_learn_call(algorithm, settings):
     made = []
+    keep = made.append  # A run would get its own copy of the list itself.
 
     def factory(env, seed):
-        made.append((algorithm("MlpPolicy", env, seed=seed, **settings), env.unwrapped.mdp, seed))
-        return made[0][0]
+        model = algorithm("MlpPolicy", env, seed=seed, **settings)
+        keep((model, env.unwrapped.mdp, seed))
+        return model
 
     curves = benchmark("FrozenLake-v1", factory, 300, 1, checkpoints=6).curves
     ((model, mdp, seed),) = made
@@ -84,8 +86,10 @@ def test_steps_in_a_copy_of_the_environment_do_not_count():
 
 def test_an_agent_that_was_trained_before_gets_the_whole_budget():
     agent = QLearning(BANDIT, seed=0).learn(500)
-    assert benchmark(BANDIT, lambda env, seed: agent, 100, 1, checkpoints=2).curves.step.tolist() == [0, 50, 100]
-    assert agent.num_timesteps == 600
+    curves = benchmark(BANDIT, lambda env, seed: agent, 100, 1, checkpoints=2).curves
+    assert curves.step.tolist() == [0, 50, 100]
+    assert curves.regret.notna().all()
+    assert agent.num_timesteps == 500
 
 
 def test_the_global_generators_are_seeded_and_put_back():
