@@ -13,7 +13,7 @@ from tabular_rl.envs.env import TabularMDPEnv
 from tabular_rl.envs.layers import copies_of, is_remote
 from tabular_rl.envs.step import Steps
 from tabular_rl.grading import AnswerKey, Card
-from tabular_rl.grading.networks import training_labels, without_normaliser
+from tabular_rl.grading.networks import normalisers, training_labels, without_normaliser
 from tabular_rl.grading.tracker import Row, Tracker, checkpoint_steps, tensorboard_tags
 from tabular_rl.model import MDP, Objective
 from tabular_rl.model.labels import places
@@ -64,8 +64,8 @@ class TrackerCallback(BaseCallback):
         self.tracker.checkpoint(self.marks.pop(0), self.model, losses)
 
     def _rewards(self) -> Array:
-        normaliser = self.model.get_vec_normalize_env()
-        rewards = self.locals["rewards"] if normaliser is None else normaliser.get_original_reward()
+        layers = normalisers(self.model)
+        rewards = layers[0].get_original_reward() if layers else self.locals["rewards"]
         return np.asarray(rewards, dtype=np.float64)
 
     def _on_step(self) -> bool:

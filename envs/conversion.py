@@ -39,7 +39,9 @@ def as_env(env: Any) -> Any:
 def can_bypass(env: Any) -> bool:
     """Whether simulating the model leaves out nothing that stepping the environment would do."""
     return all(
-        all(map(is_inert, wrappers)) and follows_its_table(base) and base.render_mode != "human"
+        all(is_inert(wrapper) and not getattr(wrapper, "must_be_stepped", False) for wrapper in wrappers)
+        and follows_its_table(base)
+        and base.render_mode != "human"
         for *wrappers, base in copies_of(env)
     )
 

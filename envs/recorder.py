@@ -26,14 +26,13 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
         self._base, self._time = env, 0
         self._report: Callable[[Steps], None] | None = report
         self._lines: list[tuple[Any, ...]] = []
-        self.steps_taken = 0
+        self.steps_taken, self.must_be_stepped = 0, False
         self._interrupt_at = 0
         self._interrupt: Callable[[], None] | None = None
 
     def forbid_bypass(self) -> None:
         """Makes the built-in agents that are built from here on take every step through this wrapper."""
-        # They step any environment that has a monitor among its layers. `step` itself goes straight to the base.
-        self.env = gym.wrappers.RecordEpisodeStatistics(self._base)
+        self.must_be_stepped = True
 
     def interrupt_after(self, steps: int, interrupt: Callable[[], None]) -> None:
         """Calls `interrupt` if the agent, having taken `steps` steps in all, is about to take another."""
@@ -65,11 +64,11 @@ class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
     def stop(self) -> None:
         """Ends the reports, as for an agent that turns out to report its steps itself."""
         self._report = self._interrupt = None
-        self.env = self._base
+        self.must_be_stepped = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as an agent makes to plan in, reports nothing."""
-        return vars(self) | {"env": self._base, "_report": None, "_interrupt": None, "_lines": []}
+        return vars(self) | {"must_be_stepped": False, "_report": None, "_interrupt": None, "_lines": []}
 
     def flush(self) -> None:
         steps = Steps.empty(len(self._lines))

@@ -5,12 +5,13 @@ variables are bound to copies.
 """
 
 import contextlib
+import contextvars
 import copy
 import dataclasses
 import functools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tabular_rl.bench.fingerprint import reach_of
@@ -20,6 +21,23 @@ from tabular_rl.bench.variables import Reach
 _reaches = weakref.WeakKeyDictionary[Entrant, Reach]()
 # Variables belong to the whole process, so the threads of a cluster's worker must take turns.
 _one_run_at_a_time = threading.RLock()
+_additions = contextvars.ContextVar[list[Callable[[], None]] | None]("additions", default=None)
+
+
+@contextlib.contextmanager
+def keeping_additions() -> Iterator[None]:
+    """When the block ends, adds to the caller's lists, dicts and sets what its runs added to their copies.
+
+    That is how a factory hands out the agents that it builds. It waits for the end, so that no run sees another's items.
+    """
+    waiting: list[Callable[[], None]] = []
+    token = _additions.set(waiting)
+    try:
+        yield
+    finally:
+        _additions.reset(token)
+        for add in waiting:
+            add()
 
 
 @contextlib.contextmanager
@@ -31,11 +49,26 @@ def own_copy(agent: Entrant) -> Iterator[Entrant]:
         reach = _reaches[agent]
         # One memo for all, so that two names for an object are still two names for one object.
         memo = dict(reach.shared)
+        given = [*agent.settings.values(), *getattr(agent.target, "keywords", {}).values()]
         for variable in reach.variables.values():
-            original = variable.get()
+            given.append(original := variable.get())
             restore.callback(variable.set, original)
             variable.set(_copied(original, memo))
+        restore.callback(_note_additions, given, memo)
         yield dataclasses.replace(agent, target=_copied(agent.target, memo), settings=_copied(agent.settings, memo))
+
+
+def _note_additions(originals: list[Any], memo: dict[int, Any]) -> None:
+    if (waiting := _additions.get()) is None:
+        return
+    for original in {id(each): each for each in originals}.values():
+        own = memo.get(id(original), original)
+        if isinstance(original, list):
+            waiting.append(functools.partial(original.extend, own[len(original) :]))
+        elif isinstance(original, dict):
+            waiting.append(functools.partial(original.update, {key: own[key] for key in own if key not in original}))
+        elif isinstance(original, set):
+            waiting.append(functools.partial(original.update, own - original))
 
 
 def _copied(value: Any, memo: dict[int, Any]) -> Any:

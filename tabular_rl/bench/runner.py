@@ -12,6 +12,7 @@ from tabular_rl.archive import PathLike
 from tabular_rl.bench import store
 from tabular_rl.bench.board import Board
 from tabular_rl.bench.cluster import on_cluster
+from tabular_rl.bench.isolation import keeping_additions
 from tabular_rl.bench.plan import Job, plan
 from tabular_rl.bench.processes import in_processes
 from tabular_rl.bench.provenance import Provenance
@@ -146,8 +147,9 @@ def _run_all(jobs: list[Job], workers: int, scheduler: str | None, handle: Handl
         return
     if min(workers, len(jobs)) > 1:
         jobs = _run_in_workers(jobs, min(workers, len(jobs)), handle)
-    for job in jobs:
-        handle(job, "done", execute(job, functools.partial(handle, job, "row")))
+    with keeping_additions():
+        for job in jobs:
+            handle(job, "done", execute(job, functools.partial(handle, job, "row")))
 
 
 def _run_in_workers(jobs: list[Job], workers: int, handle: Handler) -> list[Job]:

@@ -62,6 +62,20 @@ def test_each_run_has_its_own_data(workers):
     assert (TABLE[0], Spoiler.own[0], RUNS) == (0, 0, 0)
 
 
+def test_a_factory_can_hand_out_its_agents():
+    built, by_seed = ["earlier"], {}
+
+    def factory(env, seed):
+        assert (built, by_seed) == (["earlier"], {})
+        built.append(agent := QLearning(env, seed=seed))
+        by_seed[seed] = agent
+        return agent
+
+    benchmark(BANDIT, factory, 10, 3, workers=1)
+    assert built == ["earlier", *by_seed.values()]
+    assert [agent.num_timesteps for agent in built[1:]] == [10] * 3
+
+
 def test_copies_keep_aliases_sentinels_and_the_global_generator():
     missing, box = object(), {}
 
