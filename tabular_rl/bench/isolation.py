@@ -28,7 +28,7 @@ _additions = contextvars.ContextVar[list[Callable[[], None]] | None]("additions"
 def keeping_additions() -> Iterator[None]:
     """When the block ends, adds to the caller's lists, dicts and sets what its runs added to their copies.
 
-    That is how a factory hands out the agents that it builds. It waits for the end, so that no run sees another's items.
+    That is how a factory hands out the agents that it builds. It waits, so that no run sees another's items.
     """
     waiting: list[Callable[[], None]] = []
     token = _additions.set(waiting)
