@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from timing import best_seconds
 
-from tabular_rl import MDP, benchmark, grade, jit
+from tabular_rl import MDP, Discounted, benchmark, grade, jit
 from tabular_rl.agents import make_agent
 from tabular_rl.envs import catalogue, from_gymnasium
 from tabular_rl.grading import AnswerKey
@@ -101,9 +101,10 @@ def ppo():
         "tabular_rl/MachineReplacement-v0",
         "FrozenLake8x8-v1",
     ):
-        key, ours, theirs = AnswerKey(from_gymnasium(name)), [], []
+        key, ours, theirs = AnswerKey(from_gymnasium(name), Discounted(0.99)), [], []
         for seed in range(3):
-            agent, stock = make_agent("ppo", name, seed=seed), sb3.PPO("MlpPolicy", gym.make(name), seed=seed)
+            agent = make_agent("ppo", name, seed=seed, objective=key.objective)
+            stock = sb3.PPO("MlpPolicy", gym.make(name), seed=seed)
             ours.append(seconds_to_95(key, lambda agent=agent: agent.learn(2048), agent))
             theirs.append(seconds_to_95(key, lambda stock=stock: stock.learn(2048, reset_num_timesteps=False), stock))
         ours, theirs = statistics.median(ours), statistics.median(theirs)

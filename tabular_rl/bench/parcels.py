@@ -49,6 +49,8 @@ def execute_packed(parcel: list[bytes], report: Callable[[Row], None]) -> Record
         own_code, *fields = map(_load, parcel)
         job = Job(*fields)
         differs = _first_difference(job.agent) if own_code == software.own_code() else "tabular_rl"
+    except ModuleNotFoundError as error:  # The caller loaded it by its path, or made it in memory.
+        return {"error": traceback.format_exc(), "differs": error.name}
     except (Exception, SystemExit):
         return {"error": traceback.format_exc()}
     if differs is not None:

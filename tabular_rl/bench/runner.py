@@ -162,7 +162,7 @@ def _run_in_workers(jobs: list[Job], workers: int, handle: Handler) -> list[Job]
                 continue
             if not left:
                 logging.getLogger(__name__).warning(
-                    "%s has changed since it was imported, so the runs that use it stay in this process",
+                    "a worker cannot import %s as it is here, so the runs that use it stay in this process",
                     content["differs"],
                 )
             left.append(job)
