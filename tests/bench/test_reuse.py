@@ -195,7 +195,7 @@ def test_a_module_edited_after_its_import(caplog):
     Path("my_agent.py").write_text(AGENT.replace("ACTION = 0", "ACTION = 1"))
     # Workers import the edited file, but the agent that was passed is the one in memory.
     assert constant_scores("out", workers=2) == [1, 1]
-    assert "my_agent.ACTION has changed" in caplog.text
+    assert "cannot import my_agent.ACTION as it is here" in caplog.text
     forget_modules()
     with pytest.raises(ValueError, match=r"change to my_agent\.ACTION"):
         constant_scores("out")
