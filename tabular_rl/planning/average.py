@@ -122,9 +122,17 @@ def _has_higher_bias(policy: _Evaluated, other: _Evaluated) -> bool:
 
 
 def _iterate(problem: Problem, current: _Evaluated, run: Run) -> _Evaluated:
-    """Improves the policy. It stops if the gain falls, which only an action wrongly seen as tied can cause."""
+    """Improves the policy until nothing is left to improve.
+
+    An action wrongly seen as tied can make it circle, or lower the gain. Then it returns the last policy that rose.
+    """
     kept, seen, idle = current, {hash(current.rows.tobytes())}, 0
-    while idle < _PATIENCE and hash((rows := _improved(problem, current)).tobytes()) not in seen:
+    while idle < _PATIENCE:
+        rows = _improved(problem, current)
+        if np.array_equal(rows, current.rows):
+            return current
+        if hash(rows.tobytes()) in seen:
+            break
         seen.add(hash(rows.tobytes()))
         current = _evaluate(problem, rows, run, direct=current.long_run.matrix.is_direct)
         if _falls_short(current.gain, kept.gain) or (current.long_bias is None and kept.long_bias is not None):
