@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tabular_rl.checks import Array
 from tabular_rl.grading.discount import DEFAULT_DISCOUNT, learning_discount, require_foresight
 from tabular_rl.grading.losses import state_losses
 from tabular_rl.grading.playing import evaluate_as_played
@@ -39,6 +40,16 @@ def side_measure(measure: Callable[[], float]) -> float:
         return math.nan
 
 
+def _ended_in(mdp: MDP, states: Array) -> MDP:
+    """The model in which some states, which no episode reaches, are terminal."""
+    table = mdp.outcome_table()
+    return MDP.from_outcomes(
+        *(column[~states[table.state]] for column in table), n_states=mdp.n_states, n_actions=mdp.n_actions,
+        terminal=mdp.terminal | states, action_mask=mdp.action_mask, initial=mdp.initial,
+        state_labels=mdp.state_labels, action_labels=mdp.action_labels, grid=mdp.grid,
+    )  # fmt: skip
+
+
 class AnswerKey:
     """Solves a model once, so that many policies can be graded against it. Pass it to `grade` as the environment.
 
@@ -58,18 +69,34 @@ class AnswerKey:
 
     @cached_property
     def solution(self) -> Solution:
+        if not isinstance(self._asked, Total):
+            return solve(self.mdp, self._asked)
         try:
-            best = solve(self.mdp, self._asked)
-        except ValueError:  # Some state can earn without end.
-            if not self._may_need_gain or math.isfinite(self._best_total):
-                raise
-            return solve(self.mdp, Average())
+            best = solve(self.mdp, Total())
+        except ValueError as error:  # Some state's total is infinite, or has no limit.
+            if math.isfinite(self._best_total):
+                return solve(_ended_in(self.mdp, ~(self._best_totals < np.inf)), Total())
+            if self._may_need_gain and self._gain_tells():
+                return solve(self.mdp, Average())
+            cause = str(error).rpartition(";")[0]
+            raise ValueError(f"{cause}; give a time limit, or pass objective=Discounted(...)") from None
         return solve(self.mdp, Average()) if self._may_need_gain and best.value == -math.inf else best
 
+    def _gain_tells(self) -> bool:
+        """Not where rewards only cancel, as shaping does. Every policy that ends would share the best gain, of 0."""
+        if math.isinf(self._best_total) or not self.has_episodes:
+            return True
+        best = solve(self.mdp, Average())
+        return abs(best.value) > best.error_bound
+
     @cached_property
+    def _best_totals(self) -> Array:
+        """Unlike the values of `solve`, these may be inf or NaN."""
+        return solve_total(problem_of(self.mdp), Run()).values
+
+    @property
     def _best_total(self) -> float:
-        """Unlike `solve`, this may be inf or NaN."""
-        return expectation(self.mdp.initial, solve_total(problem_of(self.mdp), Run()).values)
+        return expectation(self.mdp.initial, self._best_totals)
 
     def evaluation(self, policy: Policy) -> Evaluation:
         """The policy's values under the graded objective."""

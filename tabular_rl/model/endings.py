@@ -174,8 +174,11 @@ def first_steps(rollouts: Rollouts, terminal: Array) -> Array:
     """The steps that are known to begin an episode. There are none in a shuffled log."""
     firsts, last = rollouts.starts[:-1], _last_steps(rollouts)
     step = rollouts.extras.get("step")
-    if step is not None and step.dtype.kind in "iuf" and (is_first := step[firsts] == step.min()).mean() > 0.5:
-        return np.asarray(firsts[is_first])
+    if step is not None and step.dtype.kind in "iuf":
+        is_first = step[firsts] == step.min()
+        counts_within_episodes = is_first.mean() > 0.5 or (is_first.sum() > 1 and step.min() in (0, 1))
+        if counts_within_episodes:
+            return np.asarray(firsts[is_first])
     if (rollouts.state[firsts] == rollouts.state[0]).all():
         return firsts
     is_over = (rollouts.terminated | rollouts.truncated)[last] | terminal[rollouts.next_state[last]]

@@ -11,7 +11,7 @@ from tabular_rl.checks import Array
 from tabular_rl.model.chaining import runs_backwards
 from tabular_rl.model.columns import Columns
 from tabular_rl.model.labels import NamesAsMet, stand_in
-from tabular_rl.model.numbering import COLUMNS_OF, codes_of, column_of, numbered
+from tabular_rl.model.numbering import COLUMNS_OF, codes_of, column_of, numbered, spelt_alike
 from tabular_rl.model.spelling import spelt_as
 
 if TYPE_CHECKING:
@@ -112,6 +112,8 @@ def _match_labels(
 ) -> dict[str, Any]:
     """The size or the labels that the frame gives states or actions. Columns of names become arrays of objects."""
     names, given = COLUMNS_OF[kind], options.get(f"{kind}_labels")
+    if f"{kind}_labels" not in attrs:
+        columns |= zip(names, spelt_alike([columns[name] for name in names], given), strict=True)
     cells = columns.get(f"unused_{kind}s", ())
     unused = dict(_listed(kind, [cell for cell in cells if isinstance(cell, str) and cell]))
     own = attrs.get(f"{kind}_labels") or _labels_by_number(kind, columns, unused)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tabular_rl.checks import Array, frozen, numeric_array
 from tabular_rl.model.alignment import aligned, is_pandas
-from tabular_rl.model.spelling import as_number, spelt_as
+from tabular_rl.model.spelling import as_number, as_pandas_reads, spelt_as
 
 Labels = Sequence[Hashable]
 # Wide enough for rows that were normalised in float32.
@@ -84,7 +84,7 @@ def _require_position(kind: str, names: Labels, count: int) -> None:
     if len(names) != count:  # The caller refuses the size.
         return
     for place, name in enumerate(names):
-        if _place_spelt(name, count) not in (None, place):
+        if _place_spelt(as_pandas_reads(name), count) not in (None, place):
             raise ValueError(
                 f"one side has the {kind}s {listed(names)} and the other only numbers, so {name!r} could be its "
                 f"{kind} {name} or, by position, its {kind} {place}; give both the same {kind}_labels"

@@ -8,7 +8,7 @@ import numpy as np
 from tabular_rl.checks import Array, whole_number
 from tabular_rl.model.labels import Labels, NamesAsMet, checked_labels, listed
 from tabular_rl.model.outcomes import MAX_ENTRIES
-from tabular_rl.model.spelling import spelt_as
+from tabular_rl.model.spelling import numbers_for_texts, spelt_as
 
 COLUMNS_OF = {"state": ("state", "next_state"), "action": ("action",)}
 
@@ -45,6 +45,22 @@ def codes_of(name: str, column: Array, *, width: int = 1, may_be_none: bool = Fa
     return np.where(codes < 0, len(distinct), codes), [*distinct.tolist(), None]
 
 
+def spelt_alike(columns: list[Array], labels: Labels | None) -> list[Array]:
+    """Columns in which 4 and "4" have become one label, unless `labels` has both.
+
+    pandas reads a column of numbers as text if one cell holds a name, so `state` and `next_state` can differ that way.
+    """
+    if all(column.dtype != object for column in columns):
+        return columns
+    codes, seen = codes_of("label", np.concatenate([column.astype(object) for column in columns]), may_be_none=True)
+    twins = numbers_for_texts(seen)
+    for text in numbers_for_texts(labels) if twins and labels is not None else ():
+        twins.pop(text, None)
+    if not twins:
+        return columns
+    return np.split(objects([twins.get(label, label) for label in seen])[codes], len(columns))
+
+
 def numbered(kind: str, columns: list[Array], count: int | None, labels: Any) -> tuple[list[Array], Labels]:
     """Columns of numbers or of labels as numbers, and the labels of those numbers."""
     if count is not None:
@@ -69,6 +85,8 @@ def numbered(kind: str, columns: list[Array], count: int | None, labels: Any) ->
 def _by_name(kind: str, columns: list[Array], labels: Labels | None) -> tuple[list[Array], Labels | None]:
     may_be_none = labels is not None and not isinstance(labels, range) and None in labels
     codes, seen = codes_of(kind, np.column_stack(columns).ravel(), width=len(columns), may_be_none=may_be_none)
+    if numbers_for_texts(seen):
+        codes, seen = codes_of(kind, np.column_stack(spelt_alike(columns, labels)).ravel(), may_be_none=may_be_none)
     if labels is None and not all(isinstance(label, int | np.integer) for label in seen):
         labels = NamesAsMet(seen)
     numbers = seen

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from numbers import Real
 
 # Not 007, which is a code.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[+-][0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[+-][0-9]+)?")
 
 
 def as_number(label: Hashable) -> Hashable | None:
@@ -15,13 +15,26 @@ def as_number(label: Hashable) -> Hashable | None:
         return label if isinstance(label, Real) else None
     if not _NUMBER.fullmatch(label):
         return None
-    return int(label) if label.lstrip("-").isdecimal() else float(label)
+    return int(label) if label.lstrip("+-").isdecimal() else float(label)
+
+
+def as_pandas_reads(label: Hashable) -> Hashable | None:
+    """As `as_number`, except that 007 is 7."""
+    return as_number(re.sub(r"^0+(?=[0-9])", "", label) if isinstance(label, str) else label)
 
 
 def _written(label: Hashable) -> Hashable:
     """What is left of a label once it is in a cell."""
     number = None if isinstance(label, bool) else as_number(label)
     return str(label) if number is None else number
+
+
+def numbers_for_texts(labels: Iterable[Hashable]) -> dict[Hashable, Hashable]:
+    """For each text among the labels that spells a number among them, that number."""
+    labels = list(labels)
+    numbers = {label: label for label in labels if isinstance(label, Real) and not isinstance(label, bool)}
+    written = {label: as_pandas_reads(label) for label in labels if isinstance(label, str)} if numbers else {}
+    return {text: numbers[number] for text, number in written.items() if number in numbers}
 
 
 def spelt_as(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[Hashable]:

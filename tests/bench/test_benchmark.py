@@ -139,7 +139,7 @@ def test_other_settings_never_mix_into_a_folder(forest):
     ("changes", "message"),
     [
         ({"agents": ["q-lerning"]}, "did you mean 'q-learning'"),
-        ({"envs": ["Taxi-v3"]}, "did you mean 'Taxi-v4'"),
+        ({"envs": ["FrozenLake-v0"]}, "did you mean 'FrozenLake-v1'"),
         ({"agents": ["ppo(learningrate=0.1)"]}, "did you mean 'learning_rate'"),
         ({"agents": ["sarsa(epsilon=2)"]}, "epsilon"),
         ({"envs": ["FrozenLake-v1(is_slipery=False)"]}, "did you mean 'is_slippery'"),

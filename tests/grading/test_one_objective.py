@@ -237,3 +237,19 @@ def test_a_small_choice_counts_in_a_cycle_with_a_huge_payment():
     lines = [(0, 0, 1, 1.0, 1), (0, 1, 1, 1.0, 2), (1, 0, 0, 1.0, 1e9)]
     card = grade(MDP.from_outcomes(*zip(*lines, strict=True), discount=0.9999, initial=0), [0, 0])
     assert card.gap == pytest.approx(1 / (1 - 0.9999**2))
+
+
+def test_a_gain_of_nothing_does_not_stand_in_for_a_total_without_a_limit():
+    lines = [(0, 0, 1, 1.0, 1), (1, 0, 0, 1.0, -1), (1, 1, 2, 1.0, -2), (1, 2, 2, 1.0, -9)]
+    shaped = MDP.from_outcomes(*zip(*lines, strict=True), terminal=[2], initial=0)
+    with pytest.raises(ValueError, match=r"no limit; give a time limit, or pass objective="):
+        grade(shaped, [0, 2, 0])
+    assert QLearning(shaped, seed=0).learn(10).settings["discount"] == 0.99
+
+
+def test_a_state_that_no_episode_reaches_may_earn_without_end():
+    lines = [(0, 0, 2, 1.0, 3), (0, 1, 2, 1.0, 5), (1, 0, 1, 1.0, 1)]
+    mdp = MDP.from_outcomes(*zip(*lines, strict=True), terminal=[2], initial=0)
+    card = grade(mdp, [0, 0, 0])
+    assert (card.objective, card.gap, card.losses.tolist()) == (Total(), pytest.approx(2), pytest.approx([2, 0, 0]))
+    assert grade(mdp, PolicyIterationAgent(mdp)).score == 1

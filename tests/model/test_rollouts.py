@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from tabular_rl import Discounted, Policy, Rollouts, collect, estimate, solve
+from tabular_rl import MDP, Discounted, Policy, Rollouts, collect, estimate, evaluate, solve
 from tabular_rl.envs import catalogue
 from tabular_rl.latent import HiddenRegime
 
@@ -74,3 +75,35 @@ def test_steps_may_be_missing_unless_their_order_matters():
 def test_episodes_with_skipped_steps_show_no_time_limit(steps, limit):
     log = Rollouts([0, 0, 1, 1], [0] * 4, [0] * 4, [1] * 4, [0] * 4, truncated=[0, 1, 0, 1], extras={"step": steps * 2})
     assert estimate(log).time_limit == limit
+
+
+def test_a_log_that_pandas_read_keeps_each_state_whole():
+    offers = [(episode, *step) for episode in range(3) for step in ((1, "+1", 0, 4, 0), (4, "+0", 4, "sold", 1))]
+    pd.DataFrame(offers, columns=[*["episode", "state", "action", "reward", "next_state", "terminated"]]).to_csv(
+        "log.csv"
+    )
+    frame = pd.read_csv("log.csv", index_col=0)
+    lines = [(0, 0, 1, 1.0, 0), (1, 1, 2, 1.0, 4), (0, 1, 2, 1.0, 1)]
+    names = {"state_labels": [1, 4, "sold"], "action_labels": ["+1", "+0"]}
+    true = MDP.from_outcomes(*zip(*lines, strict=True), terminal=[2], initial=[1, 0, 0], **names)
+    columns = {name: frame[name] for name in frame}
+    for log in (
+        Rollouts.from_frame(frame),
+        Rollouts.from_frame(frame, state_labels=[4, "sold", 1]),
+        Rollouts(**columns),
+    ):
+        assert log.n_states == 3
+        assert evaluate(true, solve(estimate(log))).value == pytest.approx(4)
+
+
+def test_episodes_that_lost_their_first_steps_show_no_start():
+    steps = [(episode, step) for episode in range(9) for step in range(0 if episode < 3 else 2, 3)]
+    episode, step = np.transpose(steps)
+    log = Rollouts(episode, step, 0 * step, 1 + 0 * step, step + 1, step == 2, extras={"step": step})
+    assert estimate(log).initial.tolist() == [1, 0, 0, 0]
+
+
+def test_codes_that_pandas_read_as_numbers_are_not_split_or_matched_by_position(forest):
+    assert Rollouts([0, 0], [7, 8], [0, 0], [1, 1], ["008", "end"]).n_states == 3
+    with pytest.raises(ValueError, match="give both the same action_labels"):
+        evaluate(forest.replace(action_labels=["01", "00"]), solve(forest.replace(action_labels=None)))
