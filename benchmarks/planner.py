@@ -133,7 +133,7 @@ class Referee:
 
 
 def compare(title, model):
-    results, fastest = {}, 3.0
+    results, fastest = {}, 8.0  # Seconds. The best peer takes about half that on the slowest model.
     for name in SOLVERS:
         if (result := timed(model, name, 2 * fastest + 0.2)) is not None:
             results[name] = result
