@@ -11,9 +11,9 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# Old releases make deprecated calls to their own, newer dependencies.
+# Old releases make deprecated calls to their own, newer dependencies. Two numbas must not share a cache.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4 -W ignore::DeprecationWarning
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-oldest/numba .venv-oldest/bin/pytest -q -n auto --maxprocesses 4 -W ignore::DeprecationWarning
 
 lint: .venv/ready
 	$(BIN)/ruff check .
