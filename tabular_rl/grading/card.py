@@ -134,7 +134,7 @@ def grade(env: Any, agent: Any, *, objective: Objective | None = None, on_invali
     Args:
         env: An environment, its id, an `MDP`, or an `AnswerKey` to reuse.
         agent: An agent, a plain SB3 model, a `Policy`, or an array of actions or probabilities.
-        objective: By default the one that `solve` uses, or `Average()` where the best total is not finite.
+        objective: By default the one that `solve` uses, or `Average()` where the best total is infinite.
         on_invalid: As for `evaluate`.
     """
     env = env if isinstance(env, MDP) else as_env(env)

@@ -55,7 +55,7 @@ class AnswerKey:
 
     Args:
         mdp: The model.
-        objective: By default the one that `solve(mdp)` uses, or `Average()` where the best total is not finite.
+        objective: By default the one that `solve(mdp)` uses, or `Average()` where the best total is infinite.
     """
 
     def __init__(self, mdp: MDP, objective: Objective | None = None) -> None:
