@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from tabular_rl.agents.learner.algorithm import Act, Update
 from tabular_rl.arrays import Ints
-from tabular_rl.data import Steps, Transition
+from tabular_rl.data import Steps, Transition, record_step
 
 Env = TypeVar("Env")
 Outcome = tuple[int, int, float, bool, bool]
@@ -43,15 +43,9 @@ def make_loop(
                 record.action[index] = asked  # For the error message.
                 count = index
                 break
-            update(memory, Transition(time, state, action, reward, next_state, terminated, truncated))
-
-            record.time[index] = time
-            record.state[index] = state
-            record.action[index] = action
-            record.reward[index] = reward
-            record.next_state[index] = next_state
-            record.terminated[index] = terminated
-            record.truncated[index] = truncated
+            step = Transition(time, state, action, reward, next_state, terminated, truncated)
+            update(memory, step)
+            record_step(record, index, step)
 
             state = BETWEEN_EPISODES if terminated or truncated else next_state
             time += 1

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tabular_rl.arrays import Array, Floats, Ints
 from tabular_rl.checks import numeric_array, whole_number
-from tabular_rl.data import Rollouts, Steps, empty_steps, slice_steps
+from tabular_rl.data import Rollouts, Steps, Transition, empty_steps, record_step, slice_steps
 from tabular_rl.envs.gym_types import Info, Observation
 from tabular_rl.envs.hidden.ising import BATCH, IsingModel
 from tabular_rl.envs.hidden.models import matching_pair
@@ -148,13 +148,8 @@ def _play(if_0: Simulator, if_1: Simulator, bits: Ints, cumulative: Floats, stre
             action = sample_index(choices, 0, len(choices), uniform(stream, 0))
             model = if_1 if bits[episode, state] else if_0
             next_state, reward, terminated = sample_outcome(model, state, action, uniform(stream, 0))
-            steps.time[row] = time
-            steps.state[row] = state
-            steps.action[row] = action
-            steps.reward[row] = reward
-            steps.next_state[row] = next_state
-            steps.terminated[row] = terminated
-            steps.truncated[row] = time + 1 == if_0.time_limit
+            truncated = time + 1 == if_0.time_limit
+            record_step(steps, row, Transition(time, state, action, reward, next_state, terminated, truncated))
             row += 1
             if terminated:
                 break

@@ -18,7 +18,7 @@ from tabular_rl.data.tables.columns import (
 )
 from tabular_rl.data.tables.headings import STANDARD_NAMES, Headings, Renames, plain_name
 from tabular_rl.data.tables.ordering import misleading_step, order_of_steps
-from tabular_rl.data.transition import Steps, Transition, empty_steps, slice_steps
+from tabular_rl.data.transition import Steps, Transition, empty_steps, record_step, slice_steps
 
 __all__ = [  # noqa: RUF022
     # For users.
@@ -28,6 +28,7 @@ __all__ = [  # noqa: RUF022
     # For loops that record steps.
     "Steps",
     "empty_steps",
+    "record_step",
     "slice_steps",
     # For models with hidden variables.
     "Tally",

@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from tabular_rl.arrays import Bools, Floats, Ints
+from tabular_rl.jit import inline
 
 Int = TypeVar("Int", default=int)
 Float = TypeVar("Float", default=float)
@@ -39,6 +40,18 @@ def empty_steps(size: int) -> Steps:
     """Room for `size` steps, with the types that kernels are compiled for."""
     dtypes = (np.int64, np.int32, np.int32, np.float64, np.int32, np.bool_, np.bool_)
     return Transition._make(np.empty(size, dtype) for dtype in dtypes)
+
+
+@inline()
+def record_step(steps: Steps, index: int, step: Transition) -> None:
+    """Writes one step into its place."""
+    steps.time[index] = step.time
+    steps.state[index] = step.state
+    steps.action[index] = step.action
+    steps.reward[index] = step.reward
+    steps.next_state[index] = step.next_state
+    steps.terminated[index] = step.terminated
+    steps.truncated[index] = step.truncated
 
 
 def slice_steps(steps: Steps, first: int, stop: int | None) -> Steps:
