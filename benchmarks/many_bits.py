@@ -58,17 +58,22 @@ def additive(seed, shares=(0.5, 0.4, 0.3), rates=(), *, size=(10, 3), spread=0.7
     return Planted(_rollouts(states, actions, rewards, n_states, n_actions), by_kind(bits), by_kind(ones))
 
 
-def many_causes(seed, count, *, size=(10, 3), episodes=1000, length=100):
-    """As `additive`, for more episode bits than a posterior can be summed over. Only the log."""
+def many_causes(seed, count, **options):
+    """The log of `planted_causes`."""
+    return planted_causes(seed, count, **options)[0]
+
+
+def planted_causes(seed, count, *, share=0.5, size=(10, 3), episodes=1000, length=100):
+    """As `additive`, for more episode bits than a posterior can be summed over. Returns the log and the true bits."""
     rng, (n_states, n_actions) = np.random.default_rng(seed), size
-    spins = rng.choice([-0.5, 0.5], (episodes, count))
-    logits = np.tensordot(spins, 0.7 * rng.normal(size=(count, *size, n_states)), 1)
+    bits = (rng.random((episodes, count)) < share).astype(int)
+    logits = np.tensordot(bits - share, 0.7 * rng.normal(size=(count, *size, n_states)), 1)
     cumulative, states = softmax(logits, axis=3).cumsum(axis=3), np.zeros((episodes, length + 1), dtype=int)
     actions = rng.integers(n_actions, size=(episodes, length))
     for time in range(length):
         rows = cumulative[np.arange(episodes), states[:, time], actions[:, time]]
         states[:, time + 1] = (rows > rng.random((episodes, 1))).argmax(axis=1)
-    return _rollouts(states, actions, np.zeros(actions.shape), n_states, n_actions)
+    return _rollouts(states, actions, np.zeros(actions.shape), n_states, n_actions), bits
 
 
 def _smoothed(first, moves, chances):

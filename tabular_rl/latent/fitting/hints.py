@@ -1,7 +1,7 @@
 """First guesses at the bits, from the directions along which residuals go together.
 
 The leading directions span the bits' effects but mix them. Two steps pull them apart: bits of an episode covary at
-any distance where those of a step do not, and independent bits look less normal than their mixtures.
+any distance where those of a step do not, and a bit has two values where a mixture of bits has many.
 """
 
 import numpy as np
@@ -11,15 +11,13 @@ from scipy.signal import lfilter
 
 from tabular_rl.arrays import Floats, Ints, sums_by
 from tabular_rl.latent.fitting.residuals import Covariance, Residuals, Runs
+from tabular_rl.latent.fitting.unmixing import independent_components
 from tabular_rl.latent.structure.unrolled import Unrolled
 
 # A score one standard deviation out gives a bit 88%: sure enough to break the tie, not so sure as to fix a mistake.
 _LOG_ODDS_PER_DEVIATION = 2.0
 # A step's score is averaged over about this many steps on either side.
 _SMOOTHING_STEPS = 6
-_ICA_STEPS = 40
-# Enough to find a rotation, which has few unknowns.
-_ICA_ROWS = 20_000
 _TINY = 1e-9
 
 
@@ -42,7 +40,7 @@ def bit_hints(unrolled: Unrolled, scores: Floats, per: str, alternates: bool, rn
     sums: Floats = np.column_stack([sums_by(place, column, size) for column in scores.T])
     # A sum's noise grows as the root of its length.
     sums = sums / np.sqrt(observed.lengths)[:, None] if per == "episode" else _smoothed(sums, alternates)
-    return _LOG_ODDS_PER_DEVIATION * _independent_components(sums, rng)
+    return _LOG_ODDS_PER_DEVIATION * independent_components(sums, rng)
 
 
 def shared_slot_hints(unrolled: Unrolled, slot: int, scores: Floats) -> Floats:
@@ -66,24 +64,6 @@ def _smoothed(scores: Floats, alternates: bool = False) -> Floats:
     return np.asarray(
         lfilter([1.0], decay, scores, axis=0) + lfilter([1.0], decay, scores[::-1], axis=0)[::-1] - scores
     )
-
-
-def _independent_components(mixtures: Floats, rng: np.random.Generator) -> Floats:
-    """Whitens the columns, and rotates them to the greatest squared skewness and kurtosis (Comon 1994)."""
-    centred = mixtures - mixtures.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    white = centred @ axes / np.sqrt(np.maximum(variances, _TINY * variances.max() + _TINY**2))
-    rotation = np.linalg.qr(rng.standard_normal((white.shape[1],) * 2))[0]
-    sample = white[:: 1 + len(white) // _ICA_ROWS]
-    for _ in range(_ICA_STEPS if white.shape[1] > 1 else 0):
-        components = sample @ rotation
-        squares = components**2
-        skewness, kurtosis = (squares * components).mean(axis=0), (squares**2).mean(axis=0) - 3
-        # The gradient of skewness^2 / 12 + kurtosis^2 / 48, which approximates the distance from a normal.
-        slope = skewness * squares / 2 + kurtosis * (squares - 3) * components / 6
-        left, _, right = np.linalg.svd(sample.T @ slope)
-        rotation = left @ right
-    return np.asarray(white @ rotation)
 
 
 def matched_to_anchors(hints: Floats, anchors: Floats) -> Floats:
