@@ -29,7 +29,8 @@ _EXACT_SCHEDULE = {"updates": 3, "step_size": 1.0, "decay": 1e9, "max_epochs": 2
 _SAMPLED_SCHEDULE = {"updates": 15, "step_size": 1.0, "decay": 5.0, "max_epochs": 200}
 # The default `tol`, in nats for the whole log: a fraction of what chance gains, which is a half for each weight.
 _EXACT_TOLERANCE, _SAMPLED_TOLERANCE = 0.02, 0.05
-_TOLERANCE_PER_WEIGHT = 0.02
+# A sampled epoch's gain has noise from every weight. Below this, a fit of many bits only waits for a lucky epoch.
+_EXACT_TOLERANCE_PER_WEIGHT, _SAMPLED_TOLERANCE_PER_WEIGHT = 0.0004, 0.003
 
 
 class Options(NamedTuple):
@@ -159,7 +160,8 @@ class LatentLikelihood:
     def _settings(self) -> Settings:
         schedule = _EXACT_SCHEDULE if self._is_exact else _SAMPLED_SCHEDULE
         nats = _EXACT_TOLERANCE if self._is_exact else _SAMPLED_TOLERANCE
-        nats *= 1 + _TOLERANCE_PER_WEIGHT * len(self._newton_step)
+        per_weight = _EXACT_TOLERANCE_PER_WEIGHT if self._is_exact else _SAMPLED_TOLERANCE_PER_WEIGHT
+        nats += per_weight * len(self._newton_step)
         return Settings(**{**schedule, "tol": nats / self._unrolled.observed.n_episodes, **self._options.settings})  # type: ignore[arg-type]
 
     def gradient(self, weights: Floats, batch: Ints | None) -> tuple[Floats, float]:

@@ -18,6 +18,8 @@ from tabular_rl.latent.structure.unrolled import Unrolled
 
 # The search makes many passes, so it takes a sample of a large log: this many steps, or this many for each alternative.
 _SEARCH_STEPS, _SEARCH_STEPS_PER_ALTERNATIVE = 300_000, 100
+# Pulling k bits of an episode apart takes about k^2 episodes, however long they are. The sample has twice that.
+_SEARCH_EPISODES_PER_SQUARED_BIT = 2
 # Episodes are sampled in blocks, so that the sample still shows whether neighbouring episodes are alike.
 _SAMPLED_TOGETHER = 16
 
@@ -41,7 +43,7 @@ class Task(NamedTuple):
 
 def fit_task(task: Task, options: Options) -> tuple[Fit, Findings, list[Trial]]:
     observed, template, suspects = task.observed, task.template, task.suspects
-    is_sampled = _sample(observed, len(template.alternatives), options.rng)
+    is_sampled = _sample(observed, template, options.rng)
     is_whole = bool(is_sampled.all())
     sample = observed if is_whole else observed.select(is_sampled)
 
@@ -72,12 +74,14 @@ def _continued(fit: Fit, unrolled: Unrolled, is_active: Bools, options: Options)
     return later._replace(history=history)
 
 
-def _sample(observed: Observed, n_alternatives: int, rng: np.random.Generator) -> Bools:
+def _sample(observed: Observed, template: Template, rng: np.random.Generator) -> Bools:
     """(episodes,) a random share of the log, and every episode that has a label."""
-    wanted = max(_SEARCH_STEPS, _SEARCH_STEPS_PER_ALTERNATIVE * n_alternatives)
+    n_steps = max(_SEARCH_STEPS, _SEARCH_STEPS_PER_ALTERNATIVE * len(template.alternatives))
+    n_mixed = sum(slot.family.per == "episode" and not slot.family.has_which for slot in template.slots)
+    n_episodes = _SEARCH_EPISODES_PER_SQUARED_BIT * n_mixed**2
     block = np.arange(observed.n_episodes) // _SAMPLED_TOGETHER
     n_blocks = int(block[-1]) + 1
-    n_wanted = max(n_blocks * wanted / observed.n_steps, _SAMPLED_TOGETHER)
+    n_wanted = max(n_blocks * n_steps / observed.n_steps, n_episodes / _SAMPLED_TOGETHER, _SAMPLED_TOGETHER)
     is_sampled: Bools = (rng.permutation(n_blocks) < n_wanted)[block]
     for signs in observed.labels.values():
         is_sampled |= np.logical_or.reduceat(signs.any(axis=1), observed.starts[:-1])
