@@ -9,7 +9,7 @@ import numpy as np
 from tabular_rl.arrays import Array, Bools, Floats, Ints
 from tabular_rl.factor_graph.sampling.conditionals import MarkovBlankets
 from tabular_rl.factor_graph.sampling.entries import count_entries, find_hard_zeros
-from tabular_rl.factor_graph.sampling.gibbs import Blocks, sweep_kernel
+from tabular_rl.factor_graph.sampling.gibbs import Blocks, log_odds_kernel, sweep_kernel
 from tabular_rl.factor_graph.sampling.lanes import aligned_zeros
 from tabular_rl.factor_graph.sampling.local_fields import dense_rows, is_dense
 from tabular_rl.factor_graph.structure.variables import UNKNOWN
@@ -130,10 +130,21 @@ class Chains:
         blocks, part = self._blocks, slice(variables.start, variables.stop)
         if blocks.external_field.shape != blocks.bits.shape:
             blocks = blocks._replace(external_field=aligned_zeros(blocks.bits.shape))
-        blocks.external_field[:, part] = self._to_blocks(field)
+        self._fill_blocks(blocks.external_field[:, part], field)
         self._blocks = blocks._replace(free=np.array(variables, dtype=np.uint32))
         self.advance(sweeps)
-        return self._to_rows(blocks.bits[:, part]).astype(np.int8)
+        return self._to_rows(blocks.bits[:, part].astype(np.int8))
+
+    def resampled_probabilities(self) -> Floats:
+        """For the bits that `resample` last returned, each one's probability of a 1 given its field and the others."""
+        out = np.empty((self._n_blocks, len(self._blocks.free), self._width), dtype=np.float32)
+        log_odds_kernel(self._width)(self._model, self._blocks, out)
+        # The logistic function is (1 + tanh(x / 2)) / 2, which NumPy vectorises. In place, it needs no new memory.
+        out *= 0.5
+        np.tanh(out, out=out)
+        out += 1
+        out *= 0.5
+        return self._to_rows(out)
 
     def run(self, n_draws: int, thin: int = 1, *, keep: bool = False) -> Trace:
         """Makes `n_draws * thin` sweeps, however many that is. With `keep`, every `thin`-th is in the result."""
@@ -188,11 +199,16 @@ class Chains:
 
     def _to_blocks(self, rows: Array) -> Floats:
         """(chains, variables) as (blocks, variables, lanes). Spare lanes repeat the first chains."""
-        n_variables = rows.shape[1]
-        padded = np.resize(rows, (self._n_blocks, self._width, n_variables))
-        blocks = aligned_zeros((self._n_blocks, n_variables, self._width))
-        blocks[:] = padded.swapaxes(1, 2)
+        blocks = aligned_zeros((self._n_blocks, rows.shape[1], self._width))
+        self._fill_blocks(blocks, rows)
         return blocks
+
+    def _fill_blocks(self, blocks: Floats, rows: Array) -> None:
+        n_full, n_left = divmod(self.count, self._width)
+        in_full = n_full * self._width
+        blocks[:n_full] = rows[:in_full].reshape(n_full, self._width, rows.shape[1]).swapaxes(1, 2)
+        if n_left:
+            blocks[n_full] = rows[np.arange(in_full, in_full + self._width) % self.count].T
 
     def _to_rows(self, blocks: Array) -> Array:
         """(..., blocks, variables, lanes) as (..., chains, variables)."""

@@ -73,12 +73,16 @@ def gibbs_update(model: Conditionals, bits: Floats, variable: int, noise: Lanes)
         variable: The one to draw.
         noise: Standard logistic noise, plus any log-odds that a chain has beyond the model's.
     """
-    total = add(noise, full_like(noise, model.bias[variable]))
-    total = _add_pairwise_terms(total, model, bits, variable)
-    total = _add_looked_up_terms(total, model, bits, variable)
-    drawn = is_positive(total)
+    drawn = is_positive(_add_log_odds(noise, model, bits, variable))
     store_lanes(bits, variable, drawn)
     return drawn
+
+
+@inline()
+def _add_log_odds(total: Lanes, model: Conditionals, bits: Floats, variable: int) -> Lanes:
+    total = add(total, full_like(total, model.bias[variable]))
+    total = _add_pairwise_terms(total, model, bits, variable)
+    return _add_looked_up_terms(total, model, bits, variable)
 
 
 @inline()
@@ -186,3 +190,19 @@ def sweep_kernel(
                             draw[variable, lane] = np.int8(bits[variable, lane])
 
     return run_sweeps
+
+
+@functools.cache
+def log_odds_kernel(width: int) -> Callable[[Conditionals, Blocks, Floats], None]:
+    """As `sweep_kernel`, for blocks that have an external field. It draws nothing."""
+
+    @kernel()
+    def find_log_odds(model: Conditionals, blocks: Blocks, out: Floats) -> None:
+        """Fills (blocks, free variables, lanes) `out` with each one's log-odds given all the others."""
+        for block in range(len(out)):
+            bits, external_field, log_odds = blocks.bits[block], blocks.external_field[block], out[block]
+            for row, variable in enumerate(blocks.free):
+                external = load_lanes(external_field, variable, width)
+                store_lanes(log_odds, row, _add_log_odds(external, model, bits, variable))
+
+    return find_log_odds

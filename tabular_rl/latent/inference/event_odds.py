@@ -58,8 +58,8 @@ class EventOdds:
         _count(self._events, self._unrolled.acting_nodes, values, observed, predicted)
         return EventCounts(observed.T, predicted.T)
 
-    def log_likelihoods(self) -> Floats:
-        """(episodes,) the log-probability of the events."""
+    def log_likelihoods(self, values: Ints) -> Floats:
+        """(episodes,) the log-probability of the events, under the values that the odds have followed."""
         first_entry, first_alternative, alternative, odds = self._events
         drawn = odds[first_entry[:-1] + alternative - first_alternative]
         running = np.cumsum(np.log(drawn / np.add.reduceat(odds, first_entry[:-1])))

@@ -5,7 +5,6 @@ episode are then drawn by `FactorGraph`'s sampler, and each bit of a step over t
 """
 
 import numpy as np
-from scipy import sparse
 
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.factor_graph import UNKNOWN, Chains
@@ -13,6 +12,7 @@ from tabular_rl.jit import in_threads
 from tabular_rl.latent.inference.backward_sampling import resample_chains
 from tabular_rl.latent.inference.event_odds import EventOdds
 from tabular_rl.latent.inference.expectations import Expectations
+from tabular_rl.latent.inference.separable_events import SeparableEvents
 from tabular_rl.latent.structure.prior import AFTER_0, AGREEMENT, FIRST, StepFactor
 from tabular_rl.latent.structure.template import Weights
 from tabular_rl.latent.structure.unrolled import Unrolled
@@ -35,7 +35,7 @@ class GibbsChains:
 
     def __init__(self, unrolled: Unrolled, rng: np.random.Generator) -> None:
         self._unrolled, self._template, self._rng = unrolled, unrolled.template, rng
-        self._odds = EventOdds(unrolled)
+        self._odds = SeparableEvents(unrolled) if unrolled.is_separable else EventOdds(unrolled)
         self._evidence, self.ones = np.zeros((2, unrolled.n_nodes))
         self._step_factors_of: dict[int, list[StepFactor]] = {}
         for factor in self._template.prior.step_factors:
@@ -72,8 +72,6 @@ class GibbsChains:
         if self._template.n_episode_bits:
             couplings = weights.prior[prior.edge_weight]
             self._chains.set_potentials(prior.coupling_graph.tables.log_potentials(couplings))
-            ends = prior.edges.ravel(), prior.edges[:, ::-1].ravel()
-            self._couplings = sparse.csr_array((couplings.repeat(2), ends), (prior.n_episode_bits,) * 2)
 
     def sweep(self, heat: float = 1.0) -> None:
         """Draws every node once, with the events' probabilities raised to the power `heat`."""
@@ -83,26 +81,16 @@ class GibbsChains:
             if not self._has_evidence:
                 evidence[:] = 0
                 self._odds.evidence(number, self.values, self._evidence)
-            field = heat * evidence + unrolled.of_bits(self._offsets, slot.bits)
+            field = heat * evidence
+            field += unrolled.of_bits(self._offsets, slot.bits)
             if slot.family.per == "episode":
                 self._draw_episode_bits(slot.bits, field)
             elif unrolled.observed.n_steps:
                 for bit, own_field in zip(slot.bits, field.T, strict=True):
                     self._draw_step_bit(bit, own_field)
-            if not unrolled.is_separable:
-                self._follow_with_odds(number)
+            self._odds.change(number, self._values_of_odds, self.values)
+            unrolled.of_bits(self._values_of_odds, slot.bits)[:] = unrolled.of_bits(self.values, slot.bits)
         self._has_evidence = unrolled.is_separable  # Then it does not depend on the values.
-
-    def _follow_with_odds(self, slot: int) -> None:
-        bits = self._template.slots[slot].bits
-        self._odds.change(slot, self._values_of_odds, self.values)
-        self._unrolled.of_bits(self._values_of_odds, bits)[:] = self._unrolled.of_bits(self.values, bits)
-
-    def _current_odds(self) -> EventOdds:
-        if self._unrolled.is_separable:
-            for slot in range(len(self._template.slots)):
-                self._follow_with_odds(slot)
-        return self._odds
 
     def _draw_episode_bits(self, bits: range, field: Floats) -> None:
         unrolled, part = self._unrolled, slice(bits.start, bits.stop)
@@ -111,14 +99,9 @@ class GibbsChains:
             field[:, bit - bits.start] += np.bincount(
                 unrolled.episode_of_step, self._step_factor_field(bit), len(field)
             )
-        couplings = self._couplings[part] if self._couplings.nnz else None
-        sweeps = _COUPLED_SWEEPS if couplings is not None and len(bits) > 1 else 1
-        values = unrolled.by_episode(self.values)
-        values[:, part] = self._chains.resample(bits, field, sweeps)
-        if couplings is not None:
-            field += 2 * (couplings @ (2 * values.T - 1)).T
-        # The logistic function, in a form that NumPy vectorises.
-        unrolled.of_bits(self.ones, bits)[:] = 0.5 + 0.5 * np.tanh(0.5 * field)
+        sweeps = _COUPLED_SWEEPS if len(self._template.prior.edges) and len(bits) > 1 else 1
+        unrolled.of_bits(self.values, bits)[:] = self._chains.resample(bits, field, sweeps)
+        unrolled.of_bits(self.ones, bits)[:] = self._chains.resampled_probabilities()
 
     def _draw_step_bit(self, bit: int, field: Floats) -> None:
         unrolled, observed = self._unrolled, self._unrolled.observed
@@ -151,7 +134,7 @@ class GibbsChains:
 
     def event_log_likelihoods(self) -> Floats:
         """(episodes,) the log-probability of the events, given the present values."""
-        return self._current_odds().log_likelihoods()
+        return self._odds.log_likelihoods(self.values)
 
     def expectations(self, weights: Weights, offsets: Floats) -> Expectations:
         """The features of the chains after one more sweep."""
@@ -161,7 +144,7 @@ class GibbsChains:
         entry_counts = self._chains.count_entries(1.0) if len(prior.edges) else np.empty(0)
         return Expectations(
             ones=self.ones.copy(),
-            events=self._current_odds().counts(self.values),
+            events=self._odds.counts(self.values),
             chains=self._chain_counts(),
             edges=entry_counts.reshape(-1, len(AGREEMENT)) @ AGREEMENT,
             step_factors=np.array([self._feature(each, self._entries(each)).sum() for each in prior.step_factors]),
