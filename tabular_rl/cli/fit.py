@@ -67,27 +67,30 @@ def fit(rollouts_file: str, load: str | None, plot: str, out: str | None, discou
         rollouts = _read_log(rollouts_file, given(options))
         model = LatentModel(families, seed=fitting.get("seed", 0), tensorboard_log=fitting.get("tensorboard_log"))
         model.fit(rollouts, method=fitting.get("method", "auto"))
-        click.echo(f"{rollouts}\n{model.summary()}")
+        report = [f"{rollouts}\n{model.summary()}"]
         if model.findings.structure_remains and not model.findings.drifts:
-            click.echo("\nTo look for more bits of both kinds, use --bits auto --step-bits auto.")
+            report.append("\nTo look for more bits of both kinds, use --bits auto --step-bits auto.")
     elif fitting:
         raise click.UsageError(f"--load fits nothing, so it does not take --{next(iter(fitting)).replace('_', '-')}")
     else:
         model = LatentModel.load(load)
         rollouts = _read_log(rollouts_file, given(options))
-        click.echo(_applied_summary(model, rollouts))
+        report = [_applied_summary(model, rollouts)]
 
-    model.plot(rollouts, plot)
-    click.echo(f"\nPicture: {plot}")
-    if out is None:
-        return
-    folder = Path(out)
-    folder.mkdir(parents=True, exist_ok=True)
-    model.save_probabilities(rollouts, folder / "probabilities.csv")
-    if load is None:
-        model.save(folder / "model.npz")
-    click.echo(f"Wrote probabilities.csv{' and model.npz' if load is None else ''} in {out}")
-    _write_mdps(model, folder, discount)
+    # Printing comes last, because a reader such as `head` ends the command when it closes the pipe.
+    try:
+        model.plot(rollouts, plot)
+        report.append(f"\nPicture: {plot}")
+        if out is not None:
+            folder = Path(out)
+            folder.mkdir(parents=True, exist_ok=True)
+            model.save_probabilities(rollouts, folder / "probabilities.csv")
+            if load is None:
+                model.save(folder / "model.npz")
+            report.append(f"Wrote probabilities.csv{' and model.npz' if load is None else ''} in {out}")
+            report.append(_write_mdps(model, folder, discount))
+    finally:
+        click.echo("\n".join(report))
 
 
 def _families(model: str, bits: Count, step_bits: Count | None) -> list["Bits"]:
@@ -123,19 +126,18 @@ def _applied_summary(model: "LatentModel", rollouts: "Rollouts") -> str:
     return "\n".join(lines)
 
 
-def _write_mdps(model: "LatentModel", folder: Path, discount: float) -> None:
-    """Each file's name has a digit for each bit, in the order of the columns of probabilities."""
+def _write_mdps(model: "LatentModel", folder: Path, discount: float) -> str:
+    """Says what it wrote. Each file's name has a digit for each bit, in the order of the columns of probabilities."""
     from tabular_rl import io
 
     counts = model.counts
     n_bits = sum(counts.values())
     if n_bits > _MOST_BITS_FOR_MDPS:
         zeros = ", ".join(f"{name}={(0,) * count}" for name, count in counts.items() if count)
-        click.echo(
+        return (
             f"Wrote no MDPs, since {n_bits} bits have {2**n_bits:,} settings. "
             f"In Python, get any of them as with LatentModel.load(path).mdp({zeros})"
         )
-        return
 
     names = []
     for setting in itertools.product(*(itertools.product((0, 1), repeat=count) for count in counts.values())):
@@ -147,4 +149,4 @@ def _write_mdps(model: "LatentModel", folder: Path, discount: float) -> None:
         names.append(f"mdp_{digits}.npz" if digits else "mdp.npz")
         io.save(mdp, folder / names[-1])
     listed = " and ".join(names) if len(names) <= 2 else f"{len(names)} MDPs, {names[0]} to {names[-1]},"
-    click.echo(f"Wrote {listed} in {folder}")
+    return f"Wrote {listed} in {folder}"

@@ -1,5 +1,6 @@
 """`tabular-rl fit`."""
 
+import errno
 import itertools
 from pathlib import Path
 
@@ -104,6 +105,17 @@ def test_a_saved_model_reads_another_log_by_name():
 
     table.replace({"a": "x", "b": "y"}).to_csv("foreign.csv", index=False)
     assert "the log has the states" in fit("foreign.csv --load fitted/model.npz", status=1)
+
+
+def test_files_are_written_even_if_nothing_can_be_printed(monkeypatch):
+    def closed_pipe(*_):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    write_log(1)
+    monkeypatch.setattr("click.echo", closed_pipe)
+    fit("steps.csv --out fitted", status=1)
+    assert Path("fit.png").exists()
+    assert files_in("fitted") == ["mdp_0.npz", "mdp_1.npz", "model.npz", "probabilities.csv"]
 
 
 def test_a_log_that_does_not_determine_the_mdps_gives_the_other_files():
