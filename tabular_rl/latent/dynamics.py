@@ -8,6 +8,7 @@ import numpy as np
 from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.data import Rollouts, estimate, trap_reward, with_traps
 from tabular_rl.latent.events.outcomes import OutcomeEvents
+from tabular_rl.latent.first_states import fit_first_states, start_distribution
 from tabular_rl.latent.fitting.effects import EffectPrior
 from tabular_rl.latent.fitting.likelihood import Fit, Options
 from tabular_rl.latent.inference.event_odds import EventOdds
@@ -21,7 +22,7 @@ from tabular_rl.model import EstimatedMDP
 VARIES = -2
 """In place of the bit that acts on a state and action, where the log has several."""
 
-# A mean reward or a start state begins with this many steps' worth of the pooled estimate.
+# A mean reward begins with this many steps' worth of the pooled estimate.
 _POOLING = 10.0
 # Several draws of the bits average out their noise. Past this many steps in all, one more is not worth its time.
 _MOST_DRAWS, _MOST_DRAWN_STEPS = 8, 200_000
@@ -30,7 +31,10 @@ _ROUNDS, _STEPS_PER_ROUND = 4, 3
 
 
 class Ends(NamedTuple):
-    """How episodes start and end, as `estimate` reads that from the log. A `time_limit` of 0 is none."""
+    """How episodes start and end, as `estimate` reads that from the log. A `time_limit` of 0 is none.
+
+    `initial` weighs the first states before the bits do; see `start_distribution`.
+    """
 
     terminal: Bools
     initial: Floats
@@ -46,7 +50,7 @@ class Dynamics(NamedTuple):
         effects: Likewise.
         reward_slope: (outcomes, slots) what a bit adds to a reward within its class.
         slot_mean: (outcomes, slots) the mean value from which that is measured.
-        start_share: (states, slots) the share of the episodes that start in a state for which the slot is 1.
+        start_share: (states, slots) how the bits weigh the first states; see `start_distribution`.
         acting: (outcomes, slots) the number within its slot of the acting bit, or -1 for none, or `VARIES`.
         ends: Or why the log does not determine them.
     """
@@ -69,12 +73,7 @@ class Dynamics(NamedTuple):
         slot_values = self._slot_values(template, values)
         by_alternative = slot_values[np.concatenate([np.arange(n_outcomes), classes.outcome, 0 * events.starts.state])]
         logits = self.base + (self.effects * by_alternative).sum(axis=1)
-        probability = np.exp(events.alternatives.log_softmax(logits))
-
-        initial, is_start = self._initial(template, self.ends.initial, values), events.alternatives.is_start
-        if is_start.any():
-            initial = np.bincount(events.starts.state, probability[is_start], outcomes.n_states) * 1.0
-            probability = probability[~is_start]
+        probability = np.exp(events.alternatives.log_softmax(logits))[~events.alternatives.is_start]
 
         # An outcome with classes of reward becomes one for each class.
         is_plain = np.bincount(classes.outcome, minlength=n_outcomes) == 0
@@ -90,7 +89,7 @@ class Dynamics(NamedTuple):
             n_states=outcomes.n_states,
             n_actions=outcomes.n_actions,
             terminal=self.ends.terminal,
-            initial=initial,
+            initial=start_distribution(self.ends.initial, self.start_share, slot_values[0]),
             time_limit=self.ends.time_limit or None,
             discount=discount,
             state_labels=events.state_labels,
@@ -112,15 +111,6 @@ class Dynamics(NamedTuple):
             slot_values[:, number] = np.where(acting == -1, 0, own[np.maximum(acting, 0)])
         return slot_values
 
-    def _initial(self, template: Template, pooled: Floats, values: Mapping[str, Ints]) -> Floats:
-        """Where first states were not events: by Bayes' rule, as if the bits were independent given the state."""
-        initial = pooled.copy()
-        for (family, bits), share in zip(template.slots, self.start_share.T, strict=True):
-            if not family.has_which:
-                initial *= share if values[family.name][bits.start - template.bits[family.name].start] else 1 - share
-                initial /= initial.sum()
-        return initial
-
 
 def fit_dynamics(fit: Fit, reader: Reader, rollouts: Rollouts, outcome_events: Ints, options: Options) -> Dynamics:
     """From a fit to these rollouts, whose (steps, 3) events under `reader.outcomes` are given."""
@@ -141,10 +131,10 @@ def fit_dynamics(fit: Fit, reader: Reader, rollouts: Rollouts, outcome_events: I
         np.append(events.classes.mean, 0)[np.maximum(paid_class, -1)],
         events.outcomes.mean_reward[outcome],
     )
-    surplus, firsts = rollouts.reward - usual_reward, rollouts.starts[:-1]
+    surplus = rollouts.reward - usual_reward
 
     slope, mean = np.zeros((2, len(events.counts), effects.shape[1]))
-    start_share, acting = np.full((rollouts.n_states, effects.shape[1]), 0.5), np.zeros(slope.shape, dtype=np.int32)
+    acting = np.zeros(slope.shape, dtype=np.int32)
     for slot, (family, _) in enumerate(unrolled.template.slots):
         if family.has_which:
             acting[:, slot] = _acting_bits(events, unrolled.observed.which[family.name])
@@ -155,11 +145,13 @@ def fit_dynamics(fit: Fit, reader: Reader, rollouts: Rollouts, outcome_events: I
         mean[:, slot] = np.bincount(outcome, ones) / events.counts
         spread = events.counts * mean[:, slot] * (1 - mean[:, slot])
         slope[:, slot] = np.bincount(outcome, surplus * ones) / (spread + _POOLING / 2)
-        started, with_1 = (
-            np.bincount(rollouts.state[firsts], each, rollouts.n_states) for each in (None, ones[firsts])
-        )
-        start_share[:, slot] = (with_1 + _POOLING * ones[firsts].mean()) / (started + _POOLING)
-    return Dynamics(base, effects, slope, mean, np.clip(start_share, 1e-9, 1 - 1e-9), acting, _ends(rollouts))
+
+    ends = _ends(rollouts)
+    start_share: Floats = np.empty((0, effects.shape[1]))
+    if not isinstance(ends, str):
+        initial, start_share = fit_first_states(fit, rollouts.state[rollouts.starts[:-1]], ends.initial, options.rng)
+        ends = ends._replace(initial=initial)
+    return Dynamics(base, effects, slope, mean, start_share, acting, ends)
 
 
 def _ends(rollouts: Rollouts) -> Ends | str:
