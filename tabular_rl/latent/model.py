@@ -196,7 +196,8 @@ class LatentModel:
         Args:
             rollouts: Any log.
             labels: Known bits, as in `fit`.
-            method: As in `fit`. Sampled probabilities are usually good to 0.03.
+            method: As in `fit`. Sampled probabilities are usually good to 0.03. Where chains still
+                disagree after parallel tempering, it gives a `NotMixedWarning`.
         """
         unrolled, rng = self._unrolled(rollouts, labels), np.random.default_rng(0)
         offsets = offsets_for(unrolled, self.fitted.weights, self.fitted.cavity, method, rng)

@@ -7,11 +7,12 @@ import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
 from tabular_rl import Rollouts
-from tabular_rl.factor_graph import TooWideError
+from tabular_rl.factor_graph import NotMixedWarning, TooWideError
 from tabular_rl.latent import Bits, Factor, LatentModel
 from tabular_rl.latent.fitted import template_of
 from tabular_rl.latent.inference.gibbs import GibbsChains
 from tabular_rl.latent.inference.methods import exact_inference
+from tabular_rl.latent.inference.tempering import Ladders
 from tabular_rl.latent.structure.template import Weights
 from tabular_rl.latent.structure.unrolled import Unrolled
 
@@ -155,6 +156,65 @@ def test_sampled_features_average_to_the_exact_ones(name):
     for part in ("events", "chains", "edges", "step_factors"):
         mean = np.mean([getattr(each, part) for each in sampled], axis=0)
         np.testing.assert_allclose(mean / 500, np.array(getattr(exact, part)) / 500, atol=0.04)
+
+
+def model_with(bits, effects, prior=None):
+    """Its bits explain columns of alarms, and have these (columns, bits) effects on their log-odds."""
+    log = alarm_log(np.random.default_rng(0).random((40, 5, len(effects))) < 0.5)
+    fitted = LatentModel(bits, seed=0).fit(log).fitted
+    by_alternative = np.stack([0 * effects, effects], axis=1).reshape(-1, effects.shape[1])
+    prior = fitted.template.prior.start if prior is None else np.array(prior)
+    weights = Weights(-by_alternative.sum(axis=1) / 2, by_alternative, prior)
+    return LatentModel.from_fitted(fitted._replace(weights=weights))
+
+
+def alarm_log(rings):
+    """From (episodes, steps, columns) booleans."""
+    episode = np.arange(len(rings)).repeat(rings.shape[1])
+    extras = {f"alarm {number}": column.ravel() for number, column in enumerate(np.moveaxis(rings, 2, 0))}
+    return Rollouts(episode, *[0 * episode] * 4, extras=extras)
+
+
+def all_alarms(steps):
+    return np.column_stack(list(steps.extras.values()))
+
+
+@pytest.mark.parametrize(
+    "effects",
+    [
+        [[3, 3], [0.3, -0.3]],  # 10 or 01
+        [[3, -3], [0.3, 0.3]],  # 00 or 11
+        [[4, 2, 2], [0, 3, -3], [0.3, -0.2, -0.2]],  # 100 or 011, which no pair joins
+    ],
+)
+def test_explanations_that_differ_in_several_bits(effects):
+    effects = np.array(effects, dtype=float)
+    model = model_with(Bits("a", effects.shape[1], events=all_alarms), effects)
+    rollouts = alarm_log(np.random.default_rng(1).random((8, 40, len(effects))) < 0.5)
+    exact, sampled = (model.predict_proba(rollouts, method=method)["a"] for method in ("exact", "gibbs"))
+    assert (np.abs(exact - 0.5) < 0.4).mean() > 0.5
+    np.testing.assert_allclose(sampled, exact, atol=0.07)
+
+
+def test_chains_that_never_mix_give_a_warning():
+    """Tempering weakens the events, but not a coupling."""
+    frozen = Bits("a", 2, events=all_alarms, neighbours="all")
+    model = model_with(frozen, 0.1 * np.eye(2), prior=[0, 0, 30.0])
+    with pytest.warns(NotMixedWarning, match="1 of the episodes"):
+        model.predict_proba(alarm_log(np.array([[[True, False]]])), method="gibbs")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_parallel_tempering(name):
+    model, rollouts = random_model(name, 0)
+    unrolled, ones = (
+        Unrolled(model.fitted.template, model.fitted.reader.read(rollouts)),
+        expected_of(model, rollouts)[1],
+    )
+    ladders = Ladders(unrolled, model.fitted.weights, np.zeros(unrolled.n_nodes), 200, 3, np.random.default_rng(0))
+    found = ladders.run(50).mean(axis=0)
+    for family in unrolled.template.families:
+        np.testing.assert_allclose(unrolled.of_family(found, family), ones[family.name], atol=0.025)
 
 
 def test_exact_inference_is_refused_where_it_does_not_apply():

@@ -49,6 +49,14 @@ class EventOdds:
         arguments = self._first_events, self._events, nodes, values, self._effects[slot], self._ratios[slot], out
         in_threads(_add_evidence, self._unrolled.observed.n_episodes, 5 * len(self._events.odds), *arguments)
 
+    def gains_of_flipping(self, one: int, other: int, values: Ints) -> Floats:
+        """(episodes,) what flipping the nodes of two slots together would add to the log-probability of the events."""
+        gains, pair = np.zeros(self._unrolled.observed.n_episodes), [one, other]
+        nodes = self._unrolled.acting_nodes[one], self._unrolled.acting_nodes[other]
+        arguments = self._first_events, self._events, *nodes, values, self._ratios[pair], gains
+        in_threads(_add_gains, len(gains), 5 * len(self._events.odds), *arguments)
+        return gains
+
     def change(self, slot: int, old_values: Ints, values: Ints) -> None:
         """Follows a change to nodes that fill `slot`."""
         _change(self._events, self._unrolled.acting_nodes[slot], old_values, values, self._ratios[slot])
@@ -107,6 +115,30 @@ def _add_evidence(
             total_if_changed += events.odds[entry] * ratios[value, entry + shift]
         # The drawn alternative's logit gains the effect, and the log of the normaliser changes too.
         out[node] += effects[events.alternative[event]] + (2 * value - 1) * np.log(total_if_changed / total)
+
+
+@kernel(reorder=True)
+def _add_gains(
+    first_episode: int,
+    stop_episode: int,
+    first_events: Ints,
+    events: _Events,
+    nodes: Ints,
+    other_nodes: Ints,
+    values: Ints,
+    ratios: Floats,
+    out: Floats,
+) -> None:
+    for episode in range(first_episode, stop_episode):
+        for event in range(first_events[episode], first_events[episode + 1]):
+            value, other_value = values[nodes[event]], values[other_nodes[event]]
+            shift, drawn = events.first_alternative[event] - events.first_entry[event], events.alternative[event]
+            total = total_if_changed = 0.0
+            for entry in range(events.first_entry[event], events.first_entry[event + 1]):
+                ratio = ratios[0, value, entry + shift] * ratios[1, other_value, entry + shift]
+                total += events.odds[entry]
+                total_if_changed += events.odds[entry] * ratio
+            out[episode] += np.log(ratios[0, value, drawn] * ratios[1, other_value, drawn] * total / total_if_changed)
 
 
 @kernel()

@@ -1,7 +1,8 @@
 """Block Gibbs sampling, with one persistent chain for each episode.
 
 A sweep takes each slot in turn. Given the other slots, its events only add to the log-odds of its nodes. Bits of an
-episode are then drawn by `FactorGraph`'s sampler, and each bit of a step over the whole episode at once.
+episode are then drawn by `FactorGraph`'s sampler, and each bit of a step over the whole episode at once. Where
+two bits of an episode have similar effects, neither can change alone, so the sweep ends by trying to flip both.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ from tabular_rl.jit import in_threads
 from tabular_rl.latent.inference.backward_sampling import resample_chains
 from tabular_rl.latent.inference.event_odds import EventOdds
 from tabular_rl.latent.inference.expectations import Expectations
+from tabular_rl.latent.inference.overlaps import overlapping_slots
 from tabular_rl.latent.inference.separable_events import SeparableEvents
 from tabular_rl.latent.structure.prior import AFTER_0, AGREEMENT, FIRST, StepFactor
 from tabular_rl.latent.structure.template import Weights
@@ -53,11 +55,11 @@ class GibbsChains:
         if self._template.n_episode_bits:
             self._chains.restart(self._all_unknown, self._unrolled.by_episode(self.values))
 
-    def start_tempered(self, weights: Weights, offsets: Floats) -> None:
+    def start_tempered(self, weights: Weights, offsets: Floats, sweeps: int = _TEMPERED_SWEEPS) -> None:
         """Starts from the prior and lets the events in slowly, so that no bit is locked in before the others move."""
         self.start(np.full(self._unrolled.n_nodes, 0.5))
         self.set_weights(weights, offsets)
-        for heat in np.linspace(0, 1, _TEMPERED_SWEEPS) ** 2:
+        for heat in np.linspace(0, 1, sweeps) ** 2:
             self.sweep(heat)
 
     def set_weights(self, weights: Weights, offsets: Floats) -> None:
@@ -67,30 +69,68 @@ class GibbsChains:
         self._odds.reset(weights, self.values)
         self._values_of_odds[:] = self.values
         self._has_evidence = False
+        self._pairs = overlapping_slots(self._unrolled, weights.effects)
         self._biases = prior.biases(weights.prior)
         self._transitions = prior.chain_probabilities(weights.prior)
         if self._template.n_episode_bits:
             couplings = weights.prior[prior.edge_weight]
             self._chains.set_potentials(prior.coupling_graph.tables.log_potentials(couplings))
 
-    def sweep(self, heat: float = 1.0) -> None:
-        """Draws every node once, with the events' probabilities raised to the power `heat`."""
+    def sweep(self, heat: float | Floats = 1.0) -> None:
+        """Draws every node once, with the events' probabilities raised to the power `heat`, or each episode's."""
         unrolled = self._unrolled
         for number, slot in enumerate(self._template.slots):
             evidence = unrolled.of_bits(self._evidence, slot.bits)
             if not self._has_evidence:
                 evidence[:] = 0
                 self._odds.evidence(number, self.values, self._evidence)
-            field = heat * evidence
+            field = self._by_row(heat, slot.family.per) * evidence
             field += unrolled.of_bits(self._offsets, slot.bits)
             if slot.family.per == "episode":
                 self._draw_episode_bits(slot.bits, field)
             elif unrolled.observed.n_steps:
                 for bit, own_field in zip(slot.bits, field.T, strict=True):
                     self._draw_step_bit(bit, own_field)
-            self._odds.change(number, self._values_of_odds, self.values)
-            unrolled.of_bits(self._values_of_odds, slot.bits)[:] = unrolled.of_bits(self.values, slot.bits)
+            self._follow_with_odds(number)
         self._has_evidence = unrolled.is_separable  # Then it does not depend on the values.
+        if isinstance(self._odds, EventOdds) and len(self._pairs):
+            self._flip_pairs(self._odds, heat)
+
+    def _flip_pairs(self, odds: EventOdds, heat: float | Floats) -> None:
+        """Proposes to flip pairs of overlapping bits, by the Metropolis rule. It at most doubles a sweep's time."""
+        unrolled, slots = self._unrolled, self._template.slots
+        values = unrolled.by_episode(self.values)
+        for one, other in self._rng.permutation(self._pairs)[: len(slots)]:
+            bits = [slots[one].bits.start, slots[other].bits.start]
+            log_ratio = heat * odds.gains_of_flipping(one, other, self.values) - self._log_prior()
+            values[:, bits] ^= 1
+            log_ratio += self._log_prior()
+            is_refused = log_ratio < -self._rng.exponential(size=len(values))
+            values[:, bits] ^= is_refused[:, None]
+            self._follow_with_odds(one)
+            self._follow_with_odds(other)
+        self._chains.restart(self._all_unknown, values)
+
+    def _log_prior(self) -> Floats:
+        """(episodes,) the log of the factors on an episode's bits, other than the events."""
+        unrolled, prior, weights = self._unrolled, self._template.prior, self._weights.prior
+        values = unrolled.by_episode(self.values)
+        total: Floats = (values * (self._biases + unrolled.by_episode(self._offsets))).sum(axis=1)
+        total += prior.agreements(values) @ weights[prior.edge_weight]
+        for factor in prior.step_factors:
+            features = self._feature(factor, self._entries(factor))
+            total += weights[factor.weight] * np.bincount(unrolled.episode_of_step, features, len(total))
+        return total
+
+    def _follow_with_odds(self, slot: int) -> None:
+        bits = self._template.slots[slot].bits
+        self._odds.change(slot, self._values_of_odds, self.values)
+        self._unrolled.of_bits(self._values_of_odds, bits)[:] = self._unrolled.of_bits(self.values, bits)
+
+    def _by_row(self, heat: float | Floats, per: str) -> float | Floats:
+        if not isinstance(heat, np.ndarray):
+            return heat
+        return heat[:, None] if per == "episode" else heat[self._unrolled.episode_of_step, None]
 
     def _draw_episode_bits(self, bits: range, field: Floats) -> None:
         unrolled, part = self._unrolled, slice(bits.start, bits.stop)

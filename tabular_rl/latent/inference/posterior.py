@@ -4,42 +4,83 @@ import warnings
 
 import numpy as np
 
-from tabular_rl.arrays import Floats, Ints
+from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.factor_graph import NotMixedWarning
 from tabular_rl.latent.inference.gibbs import GibbsChains
 from tabular_rl.latent.inference.methods import SWEEPS_PER_PREDICTION, exact_inference
+from tabular_rl.latent.inference.tempering import Ladders
 from tabular_rl.latent.structure.template import Weights
 from tabular_rl.latent.structure.unrolled import Unrolled
 
-# Separate tempered starts find separate modes, and show whether the chains mix.
-_RUNS = 4
-_SWEEPS_PER_RUN = SWEEPS_PER_PREDICTION // _RUNS
-# Runs that differ by this much on a node have not mixed there. It is reported if that is so for a share of the nodes.
-_STUCK_APART, _STUCK_SHARE = 0.9, 0.02
+# Many quick starts find an episode's separate explanations: all miss one that draws a third of them once in 650 times.
+_RUNS, _STARTING_SWEEPS, _SWEEPS_PER_RUN = 16, 10, 12
+# Chains have not mixed where a probability has this standard error. One run in another mode gives 1 / _RUNS.
+_LARGEST_ERROR = 0.04
+# Such episodes run on until the error is this small. Each round has some ladders, their rungs, and a number of sweeps.
+# Most episodes were only noisy, and plain chains settle those cheaply.
+_SETTLED_ERROR, _ROUNDS = 0.025, ((32, 1, 60), (8, 8, 90), (16, 8, 360))
+# A round may cost this many sweeps of the whole log, or of one with `_SMALL_LOG` steps if that is more.
+_SWEEPS_PER_ROUND, _SMALL_LOG = 2000, 20_000
+# Episodes are tempered in batches, whose copies have about this many steps, to bound the memory.
+_STEPS_PER_BATCH = 100_000
+# Enough for a chain to forget its start, unless it has several modes.
+_BURN_IN_SWEEPS = 50
 # The error of annealing falls in proportion to its number of steps, and its time grows with it.
 _ANNEALING_STEPS = 200
 # Enough for chains that start from each node's own probability to regain the dependence between nodes.
-# Step factors can hold whole chains together, and then it takes a full run.
+# Step factors can hold whole chains together, and then it takes a full burn-in.
 _SETTLING_SWEEPS = 5
 
 
 def probabilities_of_ones(
     unrolled: Unrolled, weights: Weights, offsets: Floats, method: str, rng: np.random.Generator
 ) -> Floats:
-    """For each node."""
+    """For each node. It gives a `NotMixedWarning` if even parallel tempering leaves some episode's in doubt."""
     if (exact := exact_inference(unrolled, method, SWEEPS_PER_PREDICTION)) is not None:
         return exact.expectations(weights, offsets).ones
-    chains, means = GibbsChains(unrolled, rng), np.zeros((_RUNS, unrolled.n_nodes))
-    for mean in means:
-        chains.start_tempered(weights, offsets)
+    ones, errors = _from_separate_starts(unrolled, weights, offsets, rng)
+    episode_of_node = unrolled.episode_of_node()
+
+    def episodes_with(is_marked: Bools) -> Ints:
+        return np.unique(episode_of_node[is_marked])
+
+    doubtful = episodes_with(errors > _LARGEST_ERROR)
+    for n_ladders, n_rungs, sweeps in _ROUNDS:
+        copied_steps = np.cumsum(unrolled.observed.lengths[doubtful]) * n_ladders * n_rungs
+        is_affordable = copied_steps * sweeps <= _SWEEPS_PER_ROUND * max(unrolled.observed.n_steps, _SMALL_LOG)
+        doubtful, batch_of = doubtful[is_affordable], copied_steps[is_affordable] // _STEPS_PER_BATCH
+        for batch in np.unique(batch_of):
+            is_chosen = np.isin(np.arange(unrolled.observed.n_episodes), doubtful[batch_of == batch])
+            part, nodes = Unrolled(unrolled.template, unrolled.observed.select(is_chosen)), is_chosen[episode_of_node]
+            ladders = Ladders(part, weights, offsets[nodes], n_ladders, n_rungs, rng)
+            ladders.run(sweeps // 3)  # Burn-in.
+            means = ladders.run(sweeps)
+            ones[nodes], errors[nodes] = means.mean(axis=0), means.std(axis=0, ddof=1) / np.sqrt(n_ladders)
+        doubtful = np.intersect1d(doubtful, episodes_with(errors > _SETTLED_ERROR))
+
+    if len(unmixed := episodes_with(errors > _LARGEST_ERROR)):
+        message = (
+            f"the Gibbs chains have not mixed for {len(unmixed)} of the episodes, such as that at position "
+            f"{unmixed[0]}, so their probabilities are rough; method='exact' avoids sampling"
+        )
+        warnings.warn(message, NotMixedWarning, stacklevel=3)
+    return np.asarray(np.minimum(ones, 1))
+
+
+def _from_separate_starts(
+    unrolled: Unrolled, weights: Weights, offsets: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Each node's probability of a 1, and its standard error."""
+    chains, (mean, mean_square) = GibbsChains(unrolled, rng), np.zeros((2, unrolled.n_nodes))
+    for _ in range(_RUNS):
+        chains.start_tempered(weights, offsets, _STARTING_SWEEPS)
+        own = np.zeros(unrolled.n_nodes)
         for _ in range(_SWEEPS_PER_RUN):
             chains.sweep()
-            mean += chains.ones / _SWEEPS_PER_RUN
-    stuck = np.ptp(means, axis=0) > _STUCK_APART
-    if stuck.sum() > _STUCK_SHARE * len(stuck):
-        message = f"the Gibbs chains have not mixed for {stuck.mean():.0%} of the bits, whose probabilities are rough"
-        warnings.warn(message, NotMixedWarning, stacklevel=4)
-    return np.asarray(np.minimum(means.mean(axis=0), 1))
+            own += chains.ones / _SWEEPS_PER_RUN
+        mean += own / _RUNS
+        mean_square += own**2 / _RUNS
+    return mean, np.sqrt(np.maximum(mean_square - mean**2, 0) / (_RUNS - 1))
 
 
 def draw_bits(unrolled: Unrolled, weights: Weights, offsets: Floats, ones: Floats, rng: np.random.Generator) -> Ints:
@@ -50,7 +91,7 @@ def draw_bits(unrolled: Unrolled, weights: Weights, offsets: Floats, ones: Float
     chains = GibbsChains(unrolled, rng)
     chains.start(ones)
     chains.set_weights(weights, offsets)
-    for _ in range(_SWEEPS_PER_RUN if unrolled.template.prior.step_factors else _SETTLING_SWEEPS):
+    for _ in range(_BURN_IN_SWEEPS if unrolled.template.prior.step_factors else _SETTLING_SWEEPS):
         chains.sweep()
     return chains.values
 
@@ -90,7 +131,7 @@ def _joint_bounds(unrolled: Unrolled, weights: Weights, method: str, rng: np.ran
 
 def _annealed(chains: GibbsChains, heats: Floats) -> Floats:
     """Each chain's log importance weight, which estimates the log of the last normaliser over the first."""
-    for _ in range(_SWEEPS_PER_RUN):
+    for _ in range(_BURN_IN_SWEEPS):
         chains.sweep(heats[0])
     log_weights = np.zeros(1)
     for heat, change in zip(heats[1:], np.diff(heats), strict=True):
