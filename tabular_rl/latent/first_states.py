@@ -40,7 +40,7 @@ def fit_first_states(fit: Fit, state: Ints, pooled: Floats, rng: np.random.Gener
     slots, episodes = list(ones_of), rng.integers(len(state), size=_DRAWS)
     draws = rng.random((len(slots), _DRAWS)) < np.array([ones[episodes] for ones in ones_of.values()])
     weights, is_possible = pooled.copy(), pooled > 0
-    part = np.ix_(np.flatnonzero(is_possible), slots)
+    part = np.ix_(np.flatnonzero(is_possible), np.array(slots))
     weights[is_possible], shares[part] = _jointly(pooled[is_possible], shares[part], draws)
     return weights, shares
 

@@ -58,7 +58,7 @@ class Ladders:
         copy = n_rungs * np.arange(count)[:, None] + self._copy_on_rung[:, 0]  # (ladders, episodes)
         by_episode = self._copies.by_episode(values)[copy * n_episodes + np.arange(n_episodes)].reshape(count, -1)
         if not self._unrolled.template.n_step_bits:
-            return by_episode
+            return np.asarray(by_episode)
         by_step = self._copies.by_step(values)[copy[:, episode_of_step] * n_steps + np.arange(n_steps)]
         return np.hstack([by_episode, by_step.reshape(count, -1)])
 
