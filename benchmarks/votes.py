@@ -1,10 +1,16 @@
 """`LabelModel` beside the majority vote, on seeded tables of many kinds.
 
-    python benchmarks/votes.py [--first-seed 0] [--tables 30] [--kinds NAME ...]
+    python benchmarks/votes.py [lead | codings | noise] [--first-seed 0] [--tables 30] [--kinds NAME ...]
 
-It prints, for each kind, the worst and the mean of the model's accuracy minus the majority's, in points. An exact tie,
-as on an item without votes, scores a half for the model and the majority alike, so that no coin's luck is counted.
-A table that the model refuses as coded in another way is counted, and then fitted with its coding named.
+`lead` prints, for each kind, the worst and the mean of the model's accuracy minus the majority's, in points. An exact
+tie, as on an item without votes, scores a half for the model and the majority alike, so that no coin's luck is counted.
+A table that the model refuses for its coding is counted, and then fitted with its coding named.
+
+`codings` gives each table as a dense array, signed and then in Snorkel's coding, without naming either. It counts the
+signed ones that are refused, and the others that are accepted and score over 2 points less than with the coding named.
+
+`noise` takes tables of 200 items. It gives the lead of the model, and that of a model fitted to 10,000 more items of
+the same voters with their true labels. Where the second falls behind the majority, that is the luck of the 200 items.
 """
 
 import argparse
@@ -15,6 +21,8 @@ from scipy import sparse
 from tabular_rl.latent import LabelModel
 
 SIZES = (200, 500, 2000, 10_000, 100_000)
+# `codings` leaves out tables with more cells, which are all sparse crowds.
+MOST_DENSE_CELLS = 2_000_000
 
 
 def labels(rng, items, skewed=False):
@@ -115,11 +123,11 @@ KINDS = {
 }
 
 
-def table(kind, seed):
+def table(kind, seed, items=None):
     """Votes and their true labels."""
     is_skewed, make = KINDS[kind]
     rng = np.random.default_rng([seed, *kind.encode()])
-    truth = labels(rng, SIZES[seed % len(SIZES)], is_skewed)
+    truth = labels(rng, items or SIZES[seed % len(SIZES)], is_skewed)
     return sparse.csr_array(make(rng, truth)), truth
 
 
@@ -128,33 +136,89 @@ def score(leanings, truth):
     return 50 * np.mean(1 + np.sign(leanings) * truth)
 
 
-def trial(votes, truth):
-    """The model's lead over the majority, and whether it refused the table."""
+def unless_refused(votes):
     try:
-        model, is_refused = LabelModel(seed=0).fit(votes), False
+        return LabelModel(seed=0).fit(votes)
     except ValueError:
-        model, is_refused = LabelModel(seed=0, coding="signed").fit(votes), True
-    ours = score(model.predict_proba(votes)[:, 1] - 0.5, truth)
-    return ours - score(votes.sum(axis=1), truth), is_refused
+        return None
 
 
-def print_row(name, trials):
-    leads, refusals = np.transpose(trials)
-    behind = f"{(leads.round(6) < -2).sum()} of {len(leads)}"
-    print(f"| {name} | {leads.min():+.1f} | {leads.mean():+.1f} | {behind} | {refusals.sum():.0f} |", flush=True)
+def accuracy(model, votes, truth):
+    return score(model.predict_proba(votes)[:, 1] - 0.5, truth)
+
+
+def lead(model, votes, truth):
+    return round(accuracy(model, votes, truth) - score(votes.sum(axis=1), truth), 6)
+
+
+def lead_trial(kind, seed):
+    """The model's lead over the majority, and whether it refused the table."""
+    votes, truth = table(kind, seed)
+    model = unless_refused(votes)
+    return lead(model or LabelModel(seed=0, coding="signed").fit(votes), votes, truth), model is None
+
+
+def codings_trial(kind, seed):
+    """Whether the table was tried, whether it was refused if signed, and the points lost by misreading it if binary."""
+    votes, truth = table(kind, seed)
+    if np.prod(votes.shape) > MOST_DENSE_CELLS:
+        return False, False, 0
+    signed = votes.toarray()
+    binary = np.where(signed == 0, -1, signed > 0)
+    loss = 0
+    if misread := unless_refused(binary):
+        loss = accuracy(LabelModel(seed=0, coding="binary").fit(binary), binary, truth) - accuracy(
+            misread, binary, truth
+        )
+    return True, unless_refused(signed) is None, loss
+
+
+def noise_trial(kind, seed):
+    """The leads of the model, and of one that has learned from true labels, on a small table."""
+    votes, truth = table(kind, seed, items=SIZES[0] + 10_000)
+    small, rest = slice(SIZES[0]), slice(SIZES[0], None)
+    fitted = LabelModel(seed=0, coding="signed").fit(votes[small])
+    taught = LabelModel(seed=0, coding="signed").fit(votes[rest], truth[rest])
+    return lead(fitted, votes[small], truth[small]), lead(taught, votes[small], truth[small])
+
+
+def lead_cells(leads):
+    return f"{leads.min():+.1f} | {leads.mean():+.1f} | {(leads < -2).sum()} of {len(leads)}"
+
+
+# Each report has a trial, a heading, and a function from the trials' columns to a row.
+REPORTS = {
+    "lead": (
+        lead_trial,
+        "Worst | Mean | Over 2 points behind | Refused",
+        lambda leads, refused: f"{lead_cells(leads)} | {refused.sum():.0f}",
+    ),
+    "codings": (
+        codings_trial,
+        "Tables | Signed, but refused | Binary, and misread | Worst loss",
+        lambda tried, refused, loss: f"{tried.sum():.0f} | {refused.sum():.0f} | {(loss > 2).sum()} | {loss.max():.1f}",
+    ),
+    "noise": (
+        noise_trial,
+        "Worst | Mean | Over 2 points behind | Taught: worst | Mean | Over 2 points behind",
+        lambda fitted, taught: f"{lead_cells(fitted)} | {lead_cells(taught)}",
+    ),
+}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", nargs="?", choices=REPORTS, default="lead")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--tables", type=int, default=30, help="of each kind")
     parser.add_argument("--kinds", nargs="+", default=list(KINDS))
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.tables)
-    print("| Kind | Worst | Mean | Over 2 points behind | Refused |\n|---|---|---|---|---|")
+    trial, heading, row = REPORTS[arguments.report]
+    print(f"| Kind | {heading} |\n|{'---|' * (heading.count('|') + 2)}")
     every_trial = []
     for kind in arguments.kinds:
-        trials = [trial(*table(kind, seed)) for seed in seeds]
-        print_row(kind, trials)
+        trials = [trial(kind, seed) for seed in seeds]
+        print(f"| {kind} | {row(*np.transpose(trials))} |", flush=True)
         every_trial += trials
-    print_row("All", every_trial)
+    print(f"| All | {row(*np.transpose(every_trial))} |")

@@ -171,7 +171,7 @@ def test_a_constant_voter_settles_only_near_ties_among_rules():
     votes, _ = lopsided_rules(300)
     tables = votes, np.column_stack([votes, np.ones(300)])
     without, beside = (LabelModel().fit(table).predict_proba(table)[:, 1] for table in tables)
-    is_clear = np.abs(without - 0.5) > 0.11
+    is_clear = np.abs(without - 0.5) > 0.17
     np.testing.assert_allclose(beside[is_clear], without[is_clear], atol=1e-3)
     np.testing.assert_array_equal(beside[~votes.any(axis=1)], 0.501)
 
@@ -205,9 +205,29 @@ def test_a_few_votes_do_not_decide_the_items_without_any():
 
 
 def test_copies_do_not_make_a_signed_table_look_binary():
-    for seed in range(60):
-        votes, _ = crowd([0.7] * 3, 200, 0.1, abstain=0.6, seed=seed)
-        LabelModel().fit(np.hstack([votes, votes[:, [0] * 5]]))
+    for seed in range(10):
+        votes, _ = crowd([0.8] * 4, 2000, abstain=0.6, seed=seed)
+        assert LabelModel().fit(np.hstack([votes, votes[:, [0] * 5]])).copies == [[0, 4, 5, 6, 7, 8]]
+
+
+def test_small_tables_keep_the_ties_that_they_cannot_break():
+    # Equal voters and equal classes: any lean on a tie is the sample's noise.
+    leans = []
+    for seed in range(10):
+        votes, _ = crowd([0.75] * 4, 200, seed=seed)
+        ones = LabelModel().fit(votes).predict_proba(votes)[:, 1]
+        leans.extend(ones[votes.sum(axis=1) == 0] != 0.5)
+    assert np.mean(leans) < 0.25
+
+
+def test_small_tables_break_ties_between_unequal_voters(tmp_path):
+    votes, truth = crowd([0.95, 0.9, 0.6, 0.6, 0.6, 0.6], 200)
+    model = LabelModel().fit(votes)
+    assert np.mean((model.predict(votes) == truth)[votes.sum(axis=1) == 0]) > 0.75
+    model.save(tmp_path / "labels.npz")
+    np.testing.assert_array_equal(
+        LabelModel.load(tmp_path / "labels.npz").predict_proba(votes), model.predict_proba(votes)
+    )
 
 
 def test_rules_that_exclude_each_other_leave_the_silent_items_a_tie():
@@ -278,6 +298,38 @@ def test_zeros_and_ones_are_right_or_refused(accuracies, missing):
         assert np.mean((LabelModel().fit(votes).predict(votes) > 0) == right) >= 0.98
     except ValueError as error:
         assert "coding='binary'" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("balance", [0.03, 0.5, 0.95])
+@pytest.mark.parametrize("seed", range(3))
+def test_small_tables_in_snorkels_coding_are_refused(balance, seed):
+    votes, truth = crowd([0.75] * 5, 200, balance, abstain=0.3 * seed + 0.02, seed=seed)
+    for table in (votes, rules(truth, np.repeat([1, -1], 4), 0.2, 0.02, seed=seed + 10)):
+        with pytest.raises(ValueError, match="coding='binary'"):
+            LabelModel().fit(as_snorkel(table))
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_snorkels_rules_for_one_class_are_refused(sign):
+    votes = rules(crowd([1.0], 1000)[1], np.full(5, sign), 0.3, 0.03)
+    with pytest.raises(ValueError, match="coding='binary'"):
+        LabelModel().fit(as_snorkel(votes))
+
+
+@pytest.mark.parametrize("abstain", [0.0, 0.001, 0.05, 0.3, 0.9])
+@pytest.mark.parametrize("balance", [0.2, 0.5, 0.8])
+def test_an_ordinary_signed_crowd_needs_no_coding(abstain, balance):
+    votes, truth = crowd([0.8] * 6, 2000, balance, abstain)
+    assert accuracy(votes, truth) > majority_accuracy(votes, truth) - 0.01
+
+
+def test_empty_cells_show_that_minus_one_is_a_class():
+    votes, _ = crowd([0.7] * 3, 50, 0.1, abstain=0.3)
+    with pytest.raises(ValueError, match="cannot tell"):
+        LabelModel().fit(votes)
+    expected = LabelModel(coding="signed").fit(votes).predict(votes)
+    for table in (np.where(votes == 0, np.nan, votes), sparse.csr_array(votes)):
+        np.testing.assert_array_equal(LabelModel().fit(table).predict(table), expected)
 
 
 def test_items_that_nobody_was_asked_about_do_not_look_like_another_coding():

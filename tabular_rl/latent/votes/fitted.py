@@ -11,18 +11,13 @@ from tabular_rl.arrays import Floats, Ints
 from tabular_rl.checks import number, one_of
 from tabular_rl.factor_graph import History
 from tabular_rl.latent.votes.codings import CODINGS
+from tabular_rl.latent.votes.deference import defer_to_majority
 from tabular_rl.latent.votes.graph import Tables, VoteGraph, are_silent, distinct_items
 from tabular_rl.latent.votes.reading import Cells
 from tabular_rl.latent.votes.silence import TIE
 from tabular_rl.latent.votes.voters import N_OUTCOMES, Voters
 
 FORMAT = ("label_model", 1)
-
-# The fit overrules the majority only by giving the other class more than this. Below it, the gain would be slight,
-# and a small error in the class balance would turn many items at once.
-_LEAST_TO_OVERRULE = 0.6
-# Where the majority stands for that reason alone, its class gets this probability.
-_BARE_MAJORITY = 0.501
 
 
 class FittedVotes(NamedTuple):
@@ -32,6 +27,7 @@ class FittedVotes(NamedTuple):
         names: The voters', if they had any.
         tables: Probabilities.
         silent: The probability of +1 for an item without votes, where the tables cannot be trusted to give it.
+        doubt: From `doubt_of`.
     """
 
     coding: str
@@ -39,6 +35,7 @@ class FittedVotes(NamedTuple):
     voters: Voters
     tables: Tables
     silent: float | None
+    doubt: float
     accuracies: Floats
     history: History
     converged: bool
@@ -58,7 +55,7 @@ class FittedVotes(NamedTuple):
         ones = graph.posterior(self.tables)[0][pattern]
         if self.silent is not None:
             ones[are_silent(events, known)] = self.silent
-        return _defer_to_majority(ones, np.sign(votes.sum(axis=1)))
+        return defer_to_majority(ones, votes, self.doubt)
 
     def _columns(self, cells: Cells) -> Ints:
         """The number of each of the table's voters: that of the fit, or a further one if it is new."""
@@ -84,6 +81,7 @@ class FittedVotes(NamedTuple):
             "names": None if self.names is None else [label_to_json(name) for name in self.names],
             "parents": list(self.voters.parents.items()),
             "silent": self.silent,
+            "doubt": self.doubt,
             "history": self.history,
             "converged": self.converged,
         }
@@ -101,6 +99,7 @@ class FittedVotes(NamedTuple):
                 voters=Voters(arrays["bloc"], arrays["is_rule"], arrays["is_ignored"], dict(header["parents"])),
                 tables=Tables(arrays["classes"], arrays["outcomes"]),
                 silent=None if header["silent"] is None else number("silent", header["silent"], 0, 1),
+                doubt=number("doubt", header.get("doubt", TIE), TIE, 1),
                 accuracies=arrays["accuracies"],
                 history=header["history"],
                 converged=header["converged"],
@@ -122,10 +121,3 @@ class FittedVotes(NamedTuple):
         shapes = (2,), (len(self.voters.is_rule_table()), N_OUTCOMES, 2)
         if tuple(table.shape for table in self.tables) != shapes or not (self.tables.flat() > 0).all():
             raise ValueError("its probabilities do not match its voters")
-
-
-def _defer_to_majority(ones: Floats, majority: Ints) -> Floats:
-    """`majority` is -1, +1, or 0 for a tie. It counts every vote, those of copies and ignored voters too."""
-    other_class = np.where(majority > 0, 1 - ones, ones)
-    is_weak = (majority != 0) & (other_class >= TIE) & (other_class <= _LEAST_TO_OVERRULE)
-    return np.where(is_weak, np.where(majority > 0, _BARE_MAJORITY, 1 - _BARE_MAJORITY), ones)

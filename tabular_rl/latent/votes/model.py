@@ -15,14 +15,16 @@ from tabular_rl.factor_graph import History, Settings
 from tabular_rl.latent.fitting.likelihood import Options
 from tabular_rl.latent.inference.methods import METHODS
 from tabular_rl.latent.model import NotFittedError, Seed
-from tabular_rl.latent.votes.codings import CODINGS, seems_binary
+from tabular_rl.latent.votes.codings import CODINGS
+from tabular_rl.latent.votes.deference import doubt_of
+from tabular_rl.latent.votes.evidence import shown_coding
 from tabular_rl.latent.votes.fitted import FittedVotes
 from tabular_rl.latent.votes.procedure import fit_votes
 from tabular_rl.latent.votes.reading import Cells, read_cells
 from tabular_rl.latent.votes.silence import TIE
 from tabular_rl.latent.votes.voters import Voters
 
-# Two readings of a table give the same answer if their labels differ on at most this share of the items.
+# Two readings of a table give the same answer if their labels differ on at most this share of the items, or one.
 _SAME_LABELS = 0.02
 _NAME_THE_CODING = (
     "Pass coding='binary' if the classes are 0 and 1, and -1 or NaN abstains, as in Snorkel; "
@@ -44,8 +46,8 @@ class LabelModel:
             Near-copies are found without being named.
         prior_accuracy: What a voter is taken to achieve before the votes say more.
         coding: "signed" if the classes are -1 and +1, and 0 abstains. "binary" if they are 0 and 1, and -1 abstains, as
-            in Snorkel. Labels, given and predicted, are coded like the votes. By default it is "signed", and votes that
-            seem to be "binary" are refused.
+            in Snorkel. Labels, given and predicted, are coded like the votes. By default it is "signed" if the votes
+            show that, or give the same labels either way. Other votes are refused.
         **settings: Those of `tabular_rl.factor_graph.Settings`, such as `max_epochs` and `tensorboard_log`.
     """
 
@@ -96,14 +98,17 @@ class LabelModel:
         return self
 
     def _check_coding(self, cells: Cells) -> None:
-        if seems_binary(cells):
-            raise ValueError(f"these voters agree better if 0 is a class and -1 abstains. {_NAME_THE_CODING}")
-        if cells.has(0) and cells.has(1) and not cells.has(-1):
-            # A 0 is a vote against or the silence of a rule. Both count against, and often by as much.
+        """Refuses a table unless it shows that it is signed, or its labels are the same either way."""
+        shown = shown_coding(cells)
+        if shown == "binary":
+            raise ValueError(f"these votes make more sense if 0 is a class and -1 abstains. {_NAME_THE_CODING}")
+        if shown is None:
             fits = [self._fit(cells, coding, None, "exact", {"progress": False}) for coding in CODINGS]
             signed, binary = (np.sign(fit.probabilities_of_ones(cells, None) - TIE) for fit in fits)
-            if np.mean(signed != binary) > _SAME_LABELS:
-                raise ValueError(f"the votes are all 0 or 1, and it matters whether 0 abstains. {_NAME_THE_CODING}")
+            # Without a 0, the binary reading knows no class 0. Its ties are then no rival to the signed labels.
+            differs = (signed != binary) & (cells.has(0) | (binary != 0))
+            if differs.sum() > max(_SAME_LABELS * len(differs), 1):
+                raise ValueError(f"it matters whether 0 or -1 abstains, and the votes cannot tell. {_NAME_THE_CODING}")
 
     def _fit(
         self, cells: Cells, coding_name: str, labels: object, method: str, settings: Mapping[str, object]
@@ -120,6 +125,7 @@ class LabelModel:
             voters=voters,
             tables=fit.tables,
             silent=fit.silence.share if fit.silence.is_held else None,
+            doubt=doubt_of(fit.ones, votes),
             accuracies=_accuracies(votes, fit.ones),
             history=fit.history,
             converged=fit.converged,

@@ -10,8 +10,6 @@ from tabular_rl.arrays import Bools, Ints
 _LEAST_SHARE = 0.5
 # A rule is related to the other voters if its log odds ratio is this many standard errors from 0.
 _SIGNIFICANT = 2.5
-# It is also kept if that ratio may well be as large as a useful rule's.
-_USEFUL = np.log(3.0)
 
 
 def are_constant(votes: sparse.csr_array) -> Bools:
@@ -39,4 +37,4 @@ def _are_unrelated(fires: Bools, margin: Ints) -> bool:
     counts = np.bincount((2 * fires + (margin > 0))[margin != 0], minlength=4) + 0.5
     log_ratio = abs(np.log(counts) @ [1, -1, -1, 1])
     error = np.sqrt((1 / counts).sum())
-    return bool(log_ratio < _SIGNIFICANT * error and log_ratio + error < _USEFUL)
+    return bool(log_ratio < _SIGNIFICANT * error)
