@@ -21,8 +21,8 @@ from scipy import sparse
 from tabular_rl.latent import LabelModel
 
 SIZES = (200, 500, 2000, 10_000, 100_000)
-# `codings` leaves out tables with more cells, which are all sparse crowds.
-MOST_DENSE_CELLS = 2_000_000
+# `codings` leaves out tables with more cells. It is the small ones that are hard to read.
+MOST_DENSE_CELLS = 500_000
 
 
 def labels(rng, items, skewed=False):

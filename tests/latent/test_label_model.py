@@ -332,6 +332,13 @@ def test_empty_cells_show_that_minus_one_is_a_class():
         np.testing.assert_array_equal(LabelModel().fit(table).predict(table), expected)
 
 
+def test_zeros_that_a_sparse_matrix_happens_to_store_abstain():
+    table, _ = sparse_crowd(500, 50, 0.5)
+    votes = sparse.csr_array((table["vote"], (table["item"], table["voter"]))).sign()
+    assert (votes.data == 0).any()
+    np.testing.assert_array_equal(*(LabelModel(coding=name).fit(votes).predict(votes) for name in (None, "signed")))
+
+
 def test_items_that_nobody_was_asked_about_do_not_look_like_another_coding():
     votes, _ = crowd([0.6] * 5)
     votes[::2] = 0

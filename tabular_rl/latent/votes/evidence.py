@@ -15,8 +15,9 @@ _MINUS, _ZERO, _ONE = range(3)
 _SHOWS_SIGNED = 1.5
 # The evidence that shows it to be binary, so that it is refused without the cost of comparing two fits.
 _SHOWS_BINARY = -3.0
-# A value that fills nearly all of the table is likely to abstain. One reading may well have e times the other's votes,
-# but each further factor of e costs it this many standard errors.
+# The log of a voter's votes in one reading over those in the other can well be this large, if one class is rare.
+_USUAL_FOR_CROWD, _USUAL_FOR_RULE = 2.0, 1.0
+# Beyond that, the value that fills the table is likely to abstain. Each further unit counts this many standard errors.
 _FEWER_VOTES = 3.0
 # A crowd that gives 0 in under this share of the cells gains this many instead, so it is signed unless the 0s object.
 _FEW_ZEROS, _BUSY_CROWD = 0.1, 2.0
@@ -32,32 +33,33 @@ _MOST_AGREEING = 6
 
 def shown_coding(cells: Cells) -> Literal["signed", "binary"] | None:
     """The coding that the table speaks for, or None if it leaves that open."""
-    if cells.has(0):
-        # Without a -1, a 0 is a vote against or the silence of a rule, and the two look alike.
-        evidence = _evidence_for_signed(cells) if cells.has(-1) or not cells.has(1) else 0.0
-        return "signed" if evidence > _SHOWS_SIGNED else "binary" if evidence < _SHOWS_BINARY else None
-    if cells.holding[1].sum() + cells.holding[-1].sum() >= np.prod(cells.shape):
-        return "signed" if _are_crowd(cells) else None
-    # The empty cells abstain, so -1 is left to be a class; unless a sparse matrix has dropped the votes for class 0.
-    may_have_lost_zeros = sparse.issparse(cells.holding[0]) and cells.items is None
-    return "binary" if may_have_lost_zeros and _evidence_for_signed(cells) < _SHOWS_BINARY else "signed"
+    is_full = sum(cells.holding[value].sum() for value in VALUES) >= np.prod(cells.shape)
+    is_matrix = sparse.issparse(cells.holding[0]) and cells.items is None
+    if is_matrix and not is_full and (cells.has(-1) or not cells.has(0)):
+        # The cells that are left out abstain, so -1 is a class; unless they were the votes for class 0.
+        return "binary" if _evidence_for_signed(cells, blanks_are_zeros=True) < _SHOWS_BINARY else "signed"
+    if not cells.has(0):
+        return "signed" if not is_full or _are_crowd(cells) else None
+    if cells.has(1) and not cells.has(-1):
+        return None  # A vote against and the silence of a rule look alike.
+    evidence = _evidence_for_signed(cells, blanks_are_zeros=False)
+    return "signed" if evidence > _SHOWS_SIGNED else "binary" if evidence < _SHOWS_BINARY else None
 
 
-def _evidence_for_signed(cells: Cells) -> float:
+def _evidence_for_signed(cells: Cells, *, blanks_are_zeros: bool) -> float:
     """Roughly in standard errors, and negative if it is for the binary coding.
 
     An abstention goes about as well with either class, so of the three pairs of values, the two classes are the odd
     one out. They avoid each other; or attract each other, where some items get many more votes than others.
     """
     by_voter = np.array([cells.holding[value].sum(axis=0) for value in VALUES], dtype=np.float64)
-    blanks_are_zeros = not cells.has(0)
     if blanks_are_zeros:
-        by_voter[_ZERO] = np.maximum(cells.shape[0] - by_voter.sum(axis=0), 0)
+        by_voter[_ZERO] = np.maximum(cells.shape[0] - by_voter[_MINUS] - by_voter[_ONE], 0)
     # For each voter: a 1, and how often the other voters give each value.
     weights = np.column_stack([np.ones(cells.shape[1]), (by_voter.sum(axis=1, keepdims=True) - by_voter).T])
     sums = np.array([cells.holding[value] @ weights for value in VALUES])
     if blanks_are_zeros:
-        sums[_ZERO] = np.maximum(weights.sum(axis=0) - sums.sum(axis=0), 0)
+        sums[_ZERO] = np.maximum(weights.sum(axis=0) - sums[_MINUS] - sums[_ONE], 0)
 
     signed, signed_influence = _log_lift(sums, _ONE, _MINUS)
     binary, binary_influence = _log_lift(sums, _ONE, _ZERO)
@@ -71,8 +73,9 @@ def _evidence_for_signed(cells: Cells) -> float:
     is_related = abs(signed) > _SIGNIFICANT * np.linalg.norm(signed_influence)
     if zeros.sum() < _FEW_ZEROS * by_voter.sum() and is_related and _are_crowd(cells):
         return evidence + _BUSY_CROWD
-    fewer_votes = np.median(np.log((zeros + ones + 1) / (minuses + ones + 1)))
-    evidence += _FEWER_VOTES * float(fewer_votes - np.clip(fewer_votes, -1, 1))
+    fewer_votes = np.log((zeros + ones + 1) / (minuses + ones + 1))
+    usual = np.where(by_voter.all(axis=0), _USUAL_FOR_CROWD, _USUAL_FOR_RULE)
+    evidence += _FEWER_VOTES * float(np.median(fewer_votes - np.clip(fewer_votes, -usual, usual)))
     # Rules that fire together also make 1 avoid -1, so that shows nothing if every voter could be a binary rule.
     could_be_rules = not (ones * zeros).any() and (ones * minuses).any()
     return min(evidence, 0.0) if could_be_rules and not _are_crowd(cells) else evidence
