@@ -16,7 +16,8 @@ from tabular_rl.data.tables.frames import read_frame
 from tabular_rl.data.tables.headings import Renames
 from tabular_rl.data.tables.numbering import codes_of, numbered
 from tabular_rl.data.tables.ordering import misleading_step
-from tabular_rl.data.tables.series import by_episode, by_step
+from tabular_rl.data.tables.series import FrameRows, Table, by_episode, by_step
+from tabular_rl.data.tables.step_numbers import StepNumbers
 from tabular_rl.data.transition import Steps, Transition
 from tabular_rl.model import Labels, check_size, describe, is_pandas, is_unnamed, state_set
 
@@ -62,6 +63,7 @@ class Rollouts:
     episode_labels: tuple[Hashable, ...]
     state_labels: Labels
     action_labels: Labels
+    _frame_rows: FrameRows | None = None
 
     def __init__(
         self,
@@ -128,7 +130,9 @@ class Rollouts:
             **options: The constructor's sizes and labels. Labels are matched by name, unless the frame has only
                 numbers that are not among them.
         """
-        rollouts = cls(**read_frame(frame, columns, options))
+        arguments, frame_rows = read_frame(frame, columns, options)
+        rollouts = cls(**arguments)
+        rollouts._frame_rows = frame_rows
         if frame.attrs.get("episodes_inferred"):
             # The episodes may have been edited since `to_frame`, and are then the user's own.
             rollouts.episodes_inferred = rollouts.has_implied_episodes()
@@ -218,6 +222,24 @@ class Rollouts:
         is_counted = self.episode_labels == tuple(range(self.n_episodes))
         return is_counted and np.array_equal(~self._within_episodes(), self._breaks())
 
+    def step_numbers(self) -> StepNumbers | None:
+        """What the extra column `step` shows about where episodes begin, if the log has one that holds numbers."""
+        return StepNumbers.of(self._extras.get("step"), self.starts)
+
+    def by_step_number(self, argument: str, table: Table) -> Table:
+        """A pandas table of steps, indexed by their rows here if it was indexed like the frame given to `from_frame`.
+
+        Raises:
+            ValueError: If the index could mean either. The message calls the table `argument`.
+        """
+        return table if self._frame_rows is None else self._frame_rows.by_step_number(argument, table)
+
+    def aligned(self, argument: str, table: Table) -> Table:
+        """A pandas table with a row for each step or for each episode, put in the log's order by its index."""
+        if len(table) == len(self):
+            return by_step(argument, self.by_step_number(argument, table), len(self), self.episode_labels)
+        return by_episode(argument, table, self.episode_labels) if len(table) == self.n_episodes else table
+
     def require_order(self) -> None:
         """For methods that rely on the order of steps. A few may be missing, but most must follow on from the last."""
         inside = self._within_episodes()
@@ -295,6 +317,8 @@ class Rollouts:
         for name in Transition._fields[1:]:
             setattr(subset, name, frozen(getattr(self, name)[rows]))
         subset._extras = {name: frozen(column[rows]) for name, column in self._extras.items()}
+        if self._frame_rows is not None:
+            subset._frame_rows = None if has_repeats else self._frame_rows._replace(row=self._frame_rows.row[rows])
         return subset
 
     def split(self, share: float = 0.5, *, seed: int | np.random.Generator | None = None) -> tuple[Self, Self]:
@@ -313,14 +337,15 @@ class Rollouts:
     def with_extras(self, /, **columns: object) -> Self:
         """The same log with extra columns added or replaced. Each has an entry for each step; `None` drops one.
 
-        A pandas Series is matched by its index to the rows of `to_frame`.
+        A pandas Series is matched by its index to the rows of `to_frame`, or to those of the frame that the log was
+        read from. An array is in the log's own order.
         """
         extras = dict(self._extras)
         for name, values in columns.items():
             if values is None:
                 extras.pop(name, None)
                 continue
-            in_order = by_step(name, values, len(self), self.episode_labels) if _is_series(values) else values
+            in_order = self.aligned(name, values) if _is_series(values) and len(values) == len(self) else values
             extras[name] = extra_column(name, in_order)
             if len(extras[name]) != len(self):
                 raise ValueError(
@@ -329,6 +354,16 @@ class Rollouts:
                 )
         changed = copy.copy(self)
         changed._extras = extras
+        return changed
+
+    def renumbered(self, states: Ints, state_labels: Labels, actions: Ints, action_labels: Labels) -> Self:
+        """The same log, in which state `s` has the number `states[s]` among `state_labels`; likewise for actions."""
+        changed = copy.copy(self)
+        changed.state = frozen(states[self.state].astype(np.int32))
+        changed.next_state = frozen(states[self.next_state].astype(np.int32))
+        changed.action = frozen(actions[self.action].astype(np.int32))
+        changed.state_labels, changed.action_labels = state_labels, action_labels
+        changed.n_states, changed.n_actions = len(state_labels), len(action_labels)
         return changed
 
     def with_terminal(self, states: object) -> Self:

@@ -19,7 +19,7 @@ from tabular_rl.latent.bits import Bits, StepFunction
 from tabular_rl.latent.events.alternatives import NO_EVENT
 from tabular_rl.latent.model import LatentModel, LogLikelihood, Seed
 from tabular_rl.latent.structure.prior import FIRST
-from tabular_rl.model import MDP
+from tabular_rl.model import MDP, is_pandas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +39,8 @@ class _Table:
 
     table: ArrayLike
 
-    def __call__(self, _: Rollouts) -> ArrayLike:
-        return self.table
+    def __call__(self, rollouts: Rollouts) -> ArrayLike:
+        return rollouts.aligned("events", self.table) if is_pandas(self.table) else self.table
 
 
 def _as_function(events: Events) -> StepFunction | None:
@@ -84,6 +84,7 @@ class HiddenBit:
             labels: Known bits, as `{position: bit}` or an array with NaN where unknown. They override the orientation.
             events: Your own binary events, with a row for each step or episode and NaN where one does not apply; or a
                 function that makes that table from rollouts. Choose ones whose rate does not depend on the policy.
+                A pandas table is matched by its index, and an array is in the order of `rollouts`.
             discount: That of `mdps`; rollouts do not record one.
             method: "gibbs", "exact" or "auto", as in `LatentModel.fit`.
         """

@@ -36,22 +36,31 @@ def _is_whole(rollouts: Rollouts) -> Bools:
         skips = skips | (np.diff(step) > 1)
     is_whole = np.ones(rollouts.n_episodes, dtype=bool)
     is_whole[rollouts.episode[1:][skips & (np.diff(rollouts.episode) == 0)]] = False
+    if numbers := rollouts.step_numbers():
+        is_whole &= numbers.has_start
     if rollouts.episodes_inferred:  # A run that follows no flagged end may be the rest of an episode.
         is_whole[1:] &= (rollouts.terminated | rollouts.truncated)[last_steps(rollouts)[:-1]]
     return is_whole
 
 
 def first_steps(rollouts: Rollouts, terminal: Bools) -> Ints:
-    """The steps that are known to begin an episode. There are none in a shuffled log."""
+    """The steps that are known to begin an episode. There are none in a shuffled log.
+
+    Raises:
+        ValueError: If the column `step` shows no episode's start, and the first rows differ in their state.
+    """
     firsts, last = rollouts.starts[:-1], last_steps(rollouts)
-    step = rollouts.extras.get("step")
-    if step is not None and step.dtype.kind in "iuf":
-        is_first = step[firsts] == step.min()
-        counts_within_episodes = is_first.mean() > 0.5 or (is_first.sum() > 1 and step.min() in (0, 1))
-        if counts_within_episodes:
-            return np.asarray(firsts[is_first])
+    numbers = rollouts.step_numbers()
+    if numbers and np.isfinite(numbers.origin) and numbers.has_start.any():
+        return np.asarray(firsts[numbers.has_start])
     if (rollouts.state[firsts] == rollouts.state[0]).all():
         return firsts
+    if numbers and not numbers.has_start.any():
+        lowest = numbers.first.min()
+        raise ValueError(
+            f"no episode has a step before {lowest:g}, so the log may not show where episodes start. Give estimate "
+            f"initial=, or, if they do start there, subtract {lowest:g} from the column step"
+        )
 
     is_over = (rollouts.terminated | rollouts.truncated)[last] | terminal[rollouts.next_state[last]]
     if not is_in_order(rollouts, last[is_over]):

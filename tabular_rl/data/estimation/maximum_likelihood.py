@@ -30,14 +30,17 @@ def estimate(
         **options: Settings of `MDP`, such as `discount`, `initial` and `time_limit`. They override the log's.
 
     Raises:
-        ValueError: If the log does not say whether episodes were over or cut short, and the values depend on that.
+        ValueError: If the log does not say whether episodes were over or cut short, and the values depend on that;
+            or if its column `step` shows no episode's start, and `initial` is not given.
     """
     if not isinstance(rollouts, Rollouts):
         raise TypeError(f"expected Rollouts, not {type(rollouts).__name__}; for a DataFrame use Rollouts.from_frame")
     if len(rollouts) == 0:
         raise ValueError("the rollouts have no steps to estimate a model from")
     outcomes = tally(rollouts)
-    mdp = _model_of(rollouts, outcomes, terminal_states(rollouts, outcomes, terminal, never_left))
+    is_terminal = terminal_states(rollouts, outcomes, terminal, never_left)
+    initial = None if "initial" in options else _initial(rollouts, outcomes, is_terminal)
+    mdp = _model_of(rollouts, outcomes, is_terminal, initial)
     for kind, own in (("state", mdp.state_labels), ("action", mdp.action_labels)):
         if options.get(f"{kind}_labels") is not None:
             options[f"{kind}_labels"] = _checked_new_labels(kind, own, options[f"{kind}_labels"])
@@ -54,7 +57,7 @@ def _checked_new_labels(kind: str, own: Labels, labels: object) -> Labels:
     return given
 
 
-def _model_of(rollouts: Rollouts, outcomes: Tally, terminal: Bools) -> EstimatedMDP:
+def _model_of(rollouts: Rollouts, outcomes: Tally, terminal: Bools, initial: Floats | None) -> EstimatedMDP:
     counts = np.bincount(outcomes.of_step).astype(np.float64)
     probability = counts / np.bincount(outcomes.row, counts)[outcomes.row]
     state, action = np.divmod(outcomes.row, rollouts.n_actions)
@@ -64,7 +67,7 @@ def _model_of(rollouts: Rollouts, outcomes: Tally, terminal: Bools) -> Estimated
         n_states=rollouts.n_states,
         n_actions=rollouts.n_actions,
         terminal=terminal,
-        initial=_initial(rollouts, outcomes, terminal),
+        initial=initial,
         time_limit=time_limit(rollouts),
         state_labels=rollouts.state_labels,
         action_labels=rollouts.action_labels,

@@ -15,6 +15,8 @@ from tabular_rl.model import Labels, NamesAsMet, checked_labels, places_among, s
 # Far more numbers than labels are a mistake, and stand-ins for them could fill the memory.
 _FREE_STAND_INS = 10**6
 _STAND_INS_PER_LABEL = 100
+# A model with a state for each number up to this would fill the memory, so larger integers are identifiers.
+_LEAST_IDENTIFIER = 10**8
 
 
 class FrameLabels(NamedTuple):
@@ -86,14 +88,15 @@ def _shows_any(columns: list[Array], labels: Labels) -> bool:
 
 
 def _numbers_as_names(columns: list[Array]) -> NamesAsMet | None:
-    """Labels for columns with negative numbers or fractions, which cannot be an environment's own numbering."""
+    """Labels for columns with negative, huge or fractional numbers, which are no environment's own numbering."""
     import pandas as pd
 
-    if any(column.dtype.kind not in "if" for column in columns):
+    if any(column.dtype.kind not in "iuf" for column in columns):
         return None
     values = np.concatenate(columns)
-    are_whole = values.dtype.kind == "i" or (values == np.floor(values)).all()
-    if (are_whole and values.min(initial=0) >= 0) or not np.isfinite(values).all():
+    are_whole = values.dtype.kind in "iu" or (values == np.floor(values)).all()
+    are_in_range = values.min(initial=0) >= 0 and values.max(initial=0) < _LEAST_IDENTIFIER
+    if (are_whole and are_in_range) or not np.isfinite(values).all():
         return None
     distinct = pd.unique(values).tolist()
     return NamesAsMet(sorted(map(int, distinct)) if are_whole else distinct)

@@ -9,13 +9,16 @@ from tabular_rl.data.tables.frame_labels import read_labels
 from tabular_rl.data.tables.headings import Headings, Renames
 from tabular_rl.data.tables.numbering import codes_of
 from tabular_rl.data.tables.ordering import order_of_steps, runs_backwards
+from tabular_rl.data.tables.series import FrameRows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def read_frame(frame: "DataFrame", renames: Renames | None, options: Mapping[str, object]) -> dict[str, Any]:
-    """The arguments of `Rollouts`, in which `options` override what the frame says."""
+def read_frame(
+    frame: "DataFrame", renames: Renames | None, options: Mapping[str, object]
+) -> tuple[dict[str, Any], FrameRows | None]:
+    """The arguments of `Rollouts`, in which `options` override what the frame says; and where each step stood."""
     headings = Headings(frame.columns, renames)
     bare = frame.copy(deep=False)
     bare.attrs = {}  # pandas would copy all the labels with each column.
@@ -37,7 +40,7 @@ def read_frame(frame: "DataFrame", renames: Renames | None, options: Mapping[str
     arguments.update(options)
     for each in labelled.values():
         arguments.update(each.arguments(order))
-    return arguments
+    return arguments, FrameRows.of(frame.index, order)
 
 
 def _order(columns: Mapping[str, Array]) -> Ints | slice:

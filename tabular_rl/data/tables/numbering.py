@@ -126,6 +126,11 @@ def numbered(kind: str, columns: list[Array], count: int | None, labels: object)
         count = len(known)
     for column in columns:
         row = first_bad_number(column, count)
+        if row is not None and count is None and column[row] > 0 and float(column[row]).is_integer():
+            raise ValueError(
+                f"row {row} has {kind} {column[row]}, which is too large to be a {kind}'s number; "
+                "if it is a name, give the column as text"
+            )
         if row is not None:
             limit = "" if count is None else f" to {count - 1}"
             raise ValueError(f"row {row} has {kind} {column[row]}, not a whole number from 0{limit}")

@@ -1,18 +1,64 @@
-"""Puts a pandas Series in the order of a log's episodes or steps, by its index."""
+"""Puts a pandas Series or DataFrame in the order of a log's episodes or steps, by its index."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from tabular_rl.arrays import Ints
+from tabular_rl.arrays import Array, Ints
 from tabular_rl.model import places_among
 
 if TYPE_CHECKING:
-    from pandas import Index, Series
+    from pandas import DataFrame, Index, Series
+
+Table = TypeVar("Table", "Series", "DataFrame")
 
 
-def by_episode(argument: str, series: "Series", labels: Sequence[Hashable]) -> "Series":
+class FrameRows(NamedTuple):
+    """Where a log's steps stood in the DataFrame that it was read from.
+
+    Attributes:
+        labels: The frame's index.
+        row: Each step's position in the frame.
+    """
+
+    labels: Array
+    row: Ints
+
+    @classmethod
+    def of(cls, index: "Index", order: Ints | slice) -> "FrameRows | None":
+        """It is `None` if the frame's index and its order are both those of `to_frame`."""
+        labels, row = index.to_numpy(), np.arange(len(index))[order]
+        return None if _counts_up(labels) and _counts_up(row) else cls(labels.copy(), row)
+
+    def by_step_number(self, argument: str, table: Table) -> Table:
+        """A table of some or all steps, with their numbers in the log in place of the frame's index, if it has that."""
+        import pandas as pd
+
+        index, own, n_steps = table.index, pd.Index(self.labels, tupleize_cols=False), len(self.row)
+        if len(own) == n_steps and index.to_flat_index().equals(own) and not _counts_up(self.labels):
+            return table.set_axis(np.argsort(self.row))
+
+        are_numbers = index.dtype.kind in "iu" and index.is_unique and bool(((index >= 0) & (index < n_steps)).all())
+        steps = own[self.row].get_indexer(index.to_flat_index()) if own.is_unique else None
+        if steps is None or (steps < 0).any():
+            if are_numbers or index.name == "episode" or (np.diff(self.row) > 0).all():
+                return table
+            raise _refusal(argument, "is not that of the log's DataFrame, whose rows were put in another order")
+        if are_numbers and not np.array_equal(steps, index):
+            raise ValueError(
+                f"the index of {argument} could mean the rows of the DataFrame that the log was read from, or the "
+                "log's own, which are in another order. For the first, make it a column of that DataFrame and take it "
+                "from rollouts.extras. For the second, pass its .to_numpy()"
+            )
+        return table.set_axis(steps)
+
+
+def _counts_up(values: Array) -> bool:
+    return values.dtype.kind in "iu" and np.array_equal(values, np.arange(len(values)))
+
+
+def by_episode(argument: str, series: Table, labels: Sequence[Hashable]) -> Table:
     """The entry of each episode. The index holds the episodes' labels, or else all their numbers."""
     index = series.index
     # A longer index may be that of a larger log's episodes, but bare numbers may as well be those of steps.
@@ -29,7 +75,7 @@ def by_episode(argument: str, series: "Series", labels: Sequence[Hashable]) -> "
     return series.take(by_label)
 
 
-def by_step(argument: str, series: "Series", n_steps: int, episode_labels: Sequence[Hashable]) -> "Series":
+def by_step(argument: str, series: Table, n_steps: int, episode_labels: Sequence[Hashable]) -> Table:
     """The entry of each step. The index holds row numbers; one that says nothing of the log's rows is passed over."""
     index = series.index
     if len(index) != n_steps:  # The caller refuses the length.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from tabular_rl.arrays import Floats, Ints
+from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.data import Rollouts, Steps, Tally, tally
 from tabular_rl.latent.events.alternatives import NO_EVENT, Alternatives
 from tabular_rl.latent.events.rewards import RewardClasses, classify_rewards
@@ -18,20 +18,43 @@ _COMMON_VALUES = 5
 _LEAST_OUTCOMES_PER_FEATURE = 8
 # With more first states, or fewer episodes for each, their effects would cost more than they could show.
 _MOST_STARTS, _LEAST_EPISODES_PER_START = 64, 10
+# Fewer unknown steps may be one odd episode, and do not show that a log is of another kind.
+_LEAST_UNKNOWN_STEPS = 10
 
 
 class Starts(NamedTuple):
-    """The states in which episodes began, in order, and how many began in each."""
+    """The states in which episodes began, in order, and how many began in each.
+
+    Attributes:
+        origin: The number in the column `step` at which they began; empty if the log had no such column.
+    """
 
     state: Ints
     episodes: Ints
+    origin: Floats = np.empty(0)
 
     @classmethod
     def seen_in(cls, rollouts: Rollouts, wanted: bool) -> "Starts":
-        state, episodes = np.unique(rollouts.state[rollouts.starts[:-1]], return_counts=True)
-        most = min(_MOST_STARTS, rollouts.n_episodes / _LEAST_EPISODES_PER_START)
-        are_events = wanted and not rollouts.episodes_inferred and 1 < len(state) <= most
-        return cls(state, episodes) if are_events else cls(state[:0], episodes[:0])
+        numbers = rollouts.step_numbers()
+        origin = np.array([numbers.origin] if numbers else [])
+        firsts = _first_steps(rollouts, origin)
+        state, episodes = np.unique(rollouts.state[firsts], return_counts=True)
+        are_events = wanted and 1 < len(state) <= min(_MOST_STARTS, len(firsts) / _LEAST_EPISODES_PER_START)
+        return cls(state, episodes, origin) if are_events else cls(state[:0], episodes[:0], origin)
+
+
+def _first_steps(rollouts: Rollouts, fitted_origin: Floats) -> Ints:
+    """The rows that begin an episode. If in doubt a row is left out, which loses evidence but invents none."""
+    firsts, numbers = rollouts.starts[:-1], rollouts.step_numbers()
+    if rollouts.episodes_inferred:
+        return firsts[:0]
+    if numbers is None:
+        return firsts
+    if len(fitted_origin) and not numbers.are_dates:
+        # A log that begins at 1 may count from there or lack its step 0, and a lone episode shows no rule of its own.
+        own_origin = numbers.origin if len(firsts) > 1 else np.inf
+        numbers = numbers._replace(origin=min(own_origin, fitted_origin[0]))
+    return np.asarray(firsts[numbers.has_start])
 
 
 class OutcomeEvents:
@@ -68,26 +91,69 @@ class OutcomeEvents:
         classes = classify_rewards(outcome, rollouts.reward, outcomes.mean_reward)
         starts = Starts.seen_in(rollouts, with_starts)
         source = cls(outcomes, np.bincount(outcome), classes, starts, rollouts.state_labels, rollouts.action_labels)
-        return source, source._events(outcome, rollouts.reward, rollouts.state, rollouts.starts[:-1])
+        return source, source._events(outcome, rollouts.reward, rollouts.state, _first_steps(rollouts, starts.origin))
+
+    def of_log(self, rollouts: Rollouts) -> Ints:
+        """The (steps, 3) events of another log, which is numbered as the fitted one.
+
+        Raises:
+            ValueError: If most of it is unknown to the fit.
+        """
+        outcome = self._find(rollouts.steps)
+        events = self._events(outcome, rollouts.reward, rollouts.state, _first_steps(rollouts, self.starts.origin))
+        self._refuse_other_outcomes(rollouts, outcome)
+        self._refuse_other_rewards(rollouts.reward, outcome, events[:, 1])
+        return events
+
+    def _refuse_other_outcomes(self, rollouts: Rollouts, outcome: Ints) -> None:
+        is_new = outcome == NO_EVENT
+        # After Good and Turing: a like log has new outcomes as often as the fitted one had outcomes only once.
+        usually_known = 1 - (self.counts == 1).sum() / self.counts.sum()
+        if is_new.sum() >= _LEAST_UNKNOWN_STEPS and 1 - is_new.mean() < usually_known / 2:
+            row, states = int(np.argmax(is_new)), rollouts.state_labels
+            raise ValueError(
+                f"the fit never saw {is_new.mean():.0%} of this log's steps, such as action "
+                f"{rollouts.action_labels[rollouts.action[row]]!r} from state {states[rollouts.state[row]]!r} to "
+                f"{states[rollouts.next_state[row]]!r}{', terminated' if rollouts.terminated[row] else ''}. "
+                "Give the log the fitted one's states, actions and end flags, or fit a model to it"
+            )
+
+    def _refuse_other_rewards(self, reward: Floats, outcome: Ints, reward_event: Ints) -> None:
+        # No reward at all is the same in any unit, so it cannot vouch for the rest.
+        is_judged = self._has_classes(outcome) & (reward != 0)
+        strays = np.flatnonzero(is_judged & (reward_event == NO_EVENT))
+        strays = strays[~np.isin(reward[strays], self.classes.lowest)]
+        if len(strays) >= _LEAST_UNKNOWN_STEPS and len(strays) > is_judged.sum() / 2:
+            raise ValueError(
+                f"{len(strays) / is_judged.sum():.0%} of this log's rewards other than 0 are unlike any that the fit "
+                f"saw for the same step, such as {reward[strays[0]]:g} at row {strays[0]}. "
+                "Give them in the fitted log's units, or fit a model to this log"
+            )
+
+    def _has_classes(self, outcome: Ints) -> Bools:
+        return np.isin(outcome, self.classes.outcome)
 
     def of(self, steps: Steps, firsts: Ints) -> Ints:
         """The (steps, 3) events of other steps, of which `firsts` begin an episode.
 
-        An outcome that the fit never saw is no event, nor is a NaN reward.
+        An outcome that the fit never saw is no event, nor is a reward that is NaN or in none of its classes.
         """
         return self._events(self._find(steps), steps.reward, steps.state, firsts)
 
     def log_probability_of_unseen(self, steps: Steps) -> float:
-        """For the steps whose outcome the fit never saw, whatever the bits. Left out, they would count as certain.
+        """For the steps whose outcome or reward the fit never saw, whatever the bits, lest they count as certain.
 
         A pair that was seen `n` times does something new with probability `1 / (n + 1)`, and any state is as likely.
+        Likewise, an outcome that was seen `n` times pays something new with that probability.
         """
-        outcomes, is_new = self.outcomes, self._find(steps) == NO_EVENT
+        outcomes, outcome = self.outcomes, self._find(steps)
+        is_new = outcome == NO_EVENT
+        pays_new = self._has_classes(outcome) & (self.classes.find(outcome, steps.reward) == NO_EVENT)
         state, action = steps.state[is_new].astype(np.int64), steps.action[is_new]
         row = np.where(action < outcomes.n_actions, state * outcomes.n_actions + action, -1)
         running = np.append(0, np.cumsum(self.counts))
         seen = running[np.searchsorted(outcomes.row, row, "right")] - running[np.searchsorted(outcomes.row, row)]
-        return -float(np.log((seen + 1.0) * outcomes.n_states).sum())
+        return -float(np.log((seen + 1.0) * outcomes.n_states).sum() + np.log1p(self.counts[outcome[pays_new]]).sum())
 
     def _find(self, steps: Steps) -> Ints:
         outcomes = self.outcomes
@@ -144,11 +210,19 @@ class OutcomeEvents:
         outcome, paid = alternative, ""
         if alternative >= len(self.counts):
             outcome, lowest, highest, *_ = (column[alternative - len(self.counts)] for column in self.classes)
-            paid = f", reward {lowest:g}" if lowest == highest else f", reward {lowest:.3g} to {highest:.3g}"
+            paid = f", reward {_range_in_words(lowest, highest)}"
         state, action = divmod(int(self.outcomes.row[outcome]), self.outcomes.n_actions)
         reached = self.state_labels[self.outcomes.next_state[outcome]]
         ending = " (ends)" if self.outcomes.terminated[outcome] else ""
         return f"state {self.state_labels[state]}, action {self.action_labels[action]}", f"to {reached}{ending}{paid}"
+
+
+def _range_in_words(lowest: float, highest: float) -> str:
+    """With enough digits to tell it from its neighbours, however far they all lie from 0."""
+    if lowest == highest:
+        return f"{lowest:.12g}"
+    digits = 3 + max(0, int(np.log10(max(abs(lowest), abs(highest)) / (highest - lowest))))
+    return f"{lowest:.{digits}g} to {highest:.{digits}g}"
 
 
 def _ranks(group: Ints, values: Floats) -> Floats:

@@ -15,6 +15,14 @@ _QUANTILES = 6
 _LEAST_STEPS_PER_CLASS = 2
 # In interquartile ranges. A normal sample never has such a gap.
 _WIDE_GAP = 5.0
+# Rounding moves a reward by a few units of single precision, or by a small share of the way to the next class.
+_ROUNDING, _SHARE_OF_GAP = 2.0**-22, 0.01
+# New draws stay within so many widths of a class, even from a heavy tail.
+_WIDTHS = 3.0
+# The widths of a small sample mean little. After `n` draws, new ones stay within this many `n`ths of their range.
+_RANGES = 20.0
+# Fewer draws do not show their range, so that of the whole log stands in.
+_LEAST_DRAWS = 4
 
 
 class RewardClasses(NamedTuple):
@@ -35,20 +43,63 @@ class RewardClasses(NamedTuple):
     size: Ints
 
     def find(self, outcome: Ints, reward: Floats) -> Ints:
-        """The nearest class of each step, or `NO_EVENT` if its outcome has none or its reward is NaN."""
-        found = np.full(len(outcome), NO_EVENT)
-        if len(self.outcome) == 0:
+        """The class of each step, or `NO_EVENT` if its reward is NaN or clearly in no class of its outcome."""
+        found = self._nearest(np.arange(len(self.outcome)), outcome, reward)
+        steps = np.flatnonzero(found != NO_EVENT)
+        steps = steps[self._distance(found[steps], reward[steps]) > 0]
+        if len(steps) == 0:
             return found
-        n_classes = np.bincount(self.outcome, minlength=outcome.max(initial=0) + 1)
+
+        is_sample = self._is_sample()
+        reach = np.maximum(self._rounding(), self._sampling_reach(is_sample))
+        steps = steps[self._distance(found[steps], reward[steps]) > reach[found[steps]]]
+        # A new draw may fall nearest to an exact value, such as no reward at all, and yet belong with the other draws.
+        nearest = self._nearest(np.flatnonzero(is_sample), outcome[steps], reward[steps])
+        found[steps] = np.where(self._distance(nearest, reward[steps]) <= reach[nearest], nearest, NO_EVENT)
+        return found
+
+    def _nearest(self, among: Ints, outcome: Ints, reward: Floats) -> Ints:
+        """Each step's nearest class `among` these, or `NO_EVENT` if its outcome has none or its reward is NaN."""
+        found = np.full(len(outcome), NO_EVENT)
+        if len(among) == 0:
+            return found
+        n_classes = np.bincount(self.outcome[among], minlength=outcome.max(initial=0) + 1)
         steps = np.flatnonzero((outcome >= 0) & (n_classes[outcome] > 0) & ~np.isnan(reward))
-        is_last = np.append(np.diff(self.outcome) > 0, True)
-        upper_edge = np.where(is_last, np.inf, self.highest / 2 + np.roll(self.lowest, -1) / 2)
+        is_last = np.append(np.diff(self.outcome[among]) > 0, True)
+        upper_edge = np.where(is_last, np.inf, self.highest[among] / 2 + np.roll(self.lowest[among], -1) / 2)
 
         place, reward = (np.cumsum(n_classes) - n_classes)[outcome[steps]], reward[steps]
         for _ in range(n_classes.max() - 1):
             place += reward > upper_edge[place]
-        found[steps] = place
+        found[steps] = among[place]
         return found
+
+    def _distance(self, place: Ints, reward: Floats) -> Floats:
+        """How far each reward lies outside the class at its place. It is not positive inside."""
+        return np.asarray(np.maximum(self.lowest[place] - reward, reward - self.highest[place]))
+
+    def _is_sample(self) -> Bools:
+        """Which classes hold draws from a spread of rewards, and not one exact value."""
+        has_many_values = len(np.unique(self.lowest)) > _MOST_CLASSES
+        return np.asarray((self.lowest < self.highest) | ((self.size == 1) & has_many_values))
+
+    def _rounding(self) -> Floats:
+        """How far outside each class rounding may put one of its rewards."""
+        gaps = np.where(np.diff(self.outcome) == 0, self.lowest[1:] - self.highest[:-1], np.inf)
+        least_gap = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
+        return np.asarray(np.maximum(_ROUNDING * np.abs(self.mean), _SHARE_OF_GAP * least_gap))
+
+    def _sampling_reach(self, is_sample: Bools) -> Floats:
+        """How far outside each class a new draw may fall."""
+        reach = np.zeros(len(self.outcome))
+        if is_sample.any():
+            outcome, lowest, highest, _, size = (column[is_sample] for column in self)
+            first, last = np.searchsorted(outcome, outcome), np.searchsorted(outcome, outcome, "right") - 1
+            n_draws = np.bincount(outcome, size)[outcome]
+            spread = np.where(n_draws < _LEAST_DRAWS, highest.max() - lowest.min(), highest[last] - lowest[first])
+            by_range = _RANGES * spread / np.maximum(n_draws, _LEAST_DRAWS)
+            reach[is_sample] = np.maximum(_WIDTHS * (highest - lowest), by_range)
+        return reach
 
 
 def classify_rewards(outcome: Ints, reward: Floats, mean_reward: Floats) -> RewardClasses:

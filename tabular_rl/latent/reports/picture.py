@@ -1,5 +1,6 @@
 """Draws each bit's probabilities beside what it changes."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 
 # As many as can be read in one picture.
 _SHOWN_SLOTS, _SHOWN_EFFECTS, _SHOWN_EPISODES, _SHOWN_STEPS = 8, 6, 40, 300
-_LONGEST_LABEL = 55
-_WIDTH, _ROW_HEIGHT, _TITLE_HEIGHT = 11, 2.6, 0.6
+# A bar's label has up to so many lines for its context, and as many for its outcome.
+_LONGEST_LINE, _MOST_LINES = 60, 3
+# In inches. A row grows beyond its least height if its labels need that.
+_WIDTH, _ROW_HEIGHT, _TITLE_HEIGHT, _LINE_HEIGHT, _AXIS_HEIGHT = 11, 2.6, 0.6, 0.14, 0.6
 
 
 def draw(fitted: Fitted, rollouts: Rollouts, ones: Mapping[str, Floats], path: PathLike | None) -> "Figure":
@@ -28,9 +31,12 @@ def draw(fitted: Fitted, rollouts: Rollouts, ones: Mapping[str, Floats], path: P
     template = fitted.template
     slots = np.flatnonzero(fitted.weights.effects.any(axis=0))
     shown = slots[:_SHOWN_SLOTS].tolist()
-    figure = new_figure(_WIDTH, _TITLE_HEIGHT + _ROW_HEIGHT * len(shown))
-    rows = figure.subplots(max(len(shown), 1), 2, squeeze=False)
     effects = tables.effects(fitted, _SHOWN_EFFECTS)
+    effects["label"] = _labels(effects)
+    n_lines = max((label.count("\n") + 1 for label in effects.label), default=0)
+    row_height = max(_ROW_HEIGHT, _AXIS_HEIGHT + _SHOWN_EFFECTS * (n_lines + 1) * _LINE_HEIGHT)
+    figure = new_figure(_WIDTH, _TITLE_HEIGHT + row_height * len(shown))
+    rows = figure.subplots(max(len(shown), 1), 2, squeeze=False)
     for slot, (left, right) in zip(shown, rows, strict=False):
         (family, bits), name = template.slots[slot], tables.slot_name(fitted, slot)
         first = bits.start - template.bits[family.name].start
@@ -42,7 +48,7 @@ def draw(fitted: Fitted, rollouts: Rollouts, ones: Mapping[str, Floats], path: P
         else:
             left.hist(own[:, 0], np.linspace(0, 1, 26), color="grey")
             left.set(xlabel="probability of a 1", ylabel="episodes")
-        left.set_title(plain(name, _LONGEST_LABEL))
+        left.set_title(plain(name, _LONGEST_LINE))
         _draw_effects(right, effects[effects.bit == name][::-1])
 
     if not shown:
@@ -82,13 +88,34 @@ def _draw_heat_map(axes: "Axes", ones: Floats, across: str, down: str) -> None:
     axes.locator_params(integer=True)
 
 
+def _labels(effects: "DataFrame") -> list[str]:
+    """One for each bar. If cutting makes two of a bit's alike, all get their rank among its effects."""
+    from tabular_rl.plotting import plain
+
+    labels = []
+    for context, outcome in zip(effects.context, effects.outcome, strict=True):
+        whole = f"{context}: {outcome}"
+        lines = [whole] if len(whole) <= _LONGEST_LINE else [*_wrapped(f"{context}:"), *_wrapped(outcome)]
+        labels.append("\n".join(plain(line, _LONGEST_LINE) for line in lines))
+    if len(set(zip(effects.bit, labels, strict=True))) == len(labels):
+        return labels
+    return [f"({rank + 1}) {label}" for rank, label in zip(effects.groupby("bit").cumcount(), labels, strict=True)]
+
+
+def _wrapped(text: str) -> list[str]:
+    """A text that is too long loses its middle, since the action or the reward stands at its end."""
+    lines = textwrap.wrap(text, _LONGEST_LINE)
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[: _MOST_LINES - 1], "\N{HORIZONTAL ELLIPSIS}" + text[1 - _LONGEST_LINE :]]
+
+
 def _draw_effects(axes: "Axes", effects: "DataFrame") -> None:
-    from tabular_rl.plotting import PALETTE, plain
+    from tabular_rl.plotting import PALETTE
 
     places = np.arange(len(effects))
     for bit, colour in enumerate((PALETTE[0], PALETTE[3])):
         axes.barh(places + 0.2 - 0.4 * bit, effects[f"if_bit_{bit}"], 0.4, color=colour, label=f"if {bit}")
-    labels = [plain(f"{line.context}: {line.outcome}", _LONGEST_LABEL) for line in effects.itertuples()]
-    axes.set_yticks(places, labels, fontsize=8)
+    axes.set_yticks(places, effects.label, fontsize=8)
     axes.set(xlabel="probability", xlim=(0, 1))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabular_rl.archive import PathLike
-from tabular_rl.arrays import Floats
+from tabular_rl.arrays import Array, Floats
 from tabular_rl.data import Rollouts
 from tabular_rl.latent.fitted import Fitted
 
@@ -66,6 +66,18 @@ def couplings(fitted: Fitted) -> dict[str, float | Floats]:
     return found
 
 
+def _own_steps(rollouts: Rollouts) -> Array:
+    """The log's own column `step`, so that the table can be joined to the log; or else a count from 0."""
+    step = rollouts.extras.get("step", rollouts.time)
+    if step.dtype.kind in "iuf":
+        return step
+    import pandas as pd
+
+    from tabular_rl.io import label_cells
+
+    return label_cells(pd.Series(step).astype(str).tolist())
+
+
 def write_probabilities(fitted: Fitted, rollouts: Rollouts, ones: Mapping[str, Floats], path: PathLike) -> None:
     from tabular_rl.io import label_cells, write_table
 
@@ -74,7 +86,7 @@ def write_probabilities(fitted: Fitted, rollouts: Rollouts, ones: Mapping[str, F
     episode = rollouts.episode if is_by_step else np.arange(rollouts.n_episodes)
     columns = {"episode": label_cells(rollouts.episode_labels)[episode]}
     if is_by_step:
-        columns["step"] = rollouts.time
+        columns["step"] = _own_steps(rollouts)
     for family in families:
         own = ones[family.name] if family.per == "step" else ones[family.name][episode]
         for number, column in enumerate(own.T):
