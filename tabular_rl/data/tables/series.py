@@ -38,11 +38,13 @@ class FrameRows(NamedTuple):
         index, own, n_steps = table.index, pd.Index(self.labels, tupleize_cols=False), len(self.row)
         if len(own) == n_steps and index.to_flat_index().equals(own) and not _counts_up(self.labels):
             return table.set_axis(np.argsort(self.row))
+        if index.name == "episode":
+            return table
 
         are_numbers = index.dtype.kind in "iu" and index.is_unique and bool(((index >= 0) & (index < n_steps)).all())
         steps = own[self.row].get_indexer(index.to_flat_index()) if own.is_unique else None
         if steps is None or (steps < 0).any():
-            if are_numbers or index.name == "episode" or (np.diff(self.row) > 0).all():
+            if are_numbers or (np.diff(self.row) > 0).all():
                 return table
             raise _refusal(argument, "is not that of the log's DataFrame, whose rows were put in another order")
         if are_numbers and not np.array_equal(steps, index):
