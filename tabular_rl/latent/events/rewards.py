@@ -22,7 +22,7 @@ _WIDTHS = 3.0
 # The widths of a small sample mean little. After `n` draws, new ones stay within this many `n`ths of their range.
 _RANGES = 20.0
 # Fewer draws do not show their range, so that of the whole log stands in.
-_LEAST_DRAWS = 4
+_LEAST_DRAWS = 10
 
 
 class RewardClasses(NamedTuple):
