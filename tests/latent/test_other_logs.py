@@ -135,3 +135,8 @@ def test_each_bar_has_a_label_of_its_own(padding):
     labels = [label.get_text() for label in HiddenContext(seed=0).fit(log).plot(log).axes[1].get_yticklabels()]
     assert len(set(labels)) == len(labels) == 6
     assert all("action" in label for label in labels if "starts" not in label)
+
+
+def test_first_rows_in_new_states_show_that_steps_are_missing(model):
+    tail = LATER[LATER.step >= 3]
+    np.testing.assert_array_equal(model.predict_proba(read(tail.drop(columns="step"))), model.predict_proba(read(tail)))

@@ -20,6 +20,8 @@ _LEAST_OUTCOMES_PER_FEATURE = 8
 _MOST_STARTS, _LEAST_EPISODES_PER_START = 64, 10
 # Fewer unknown steps may be one odd episode, and do not show that a log is of another kind.
 _LEAST_UNKNOWN_STEPS = 10
+# If a larger share of episodes begin in new states, their first steps are missing or they start by another rule.
+_MOST_NEW_STARTS = 0.1
 
 
 class Starts(NamedTuple):
@@ -41,6 +43,12 @@ class Starts(NamedTuple):
         state, episodes = np.unique(rollouts.state[firsts], return_counts=True)
         are_events = wanted and 1 < len(state) <= min(_MOST_STARTS, len(firsts) / _LEAST_EPISODES_PER_START)
         return cls(state, episodes, origin) if are_events else cls(state[:0], episodes[:0], origin)
+
+    def rows_in(self, rollouts: Rollouts) -> Ints:
+        """The rows of another log that begin an episode. There are none if many lie where no fitted episode began."""
+        firsts = _first_steps(rollouts, self.origin)
+        n_elsewhere = (~np.isin(rollouts.state[firsts], self.state)).sum()
+        return firsts[:0] if n_elsewhere >= max(_LEAST_UNKNOWN_STEPS, _MOST_NEW_STARTS * len(firsts)) else firsts
 
 
 def _first_steps(rollouts: Rollouts, fitted_origin: Floats) -> Ints:
@@ -100,7 +108,7 @@ class OutcomeEvents:
             ValueError: If most of it is unknown to the fit.
         """
         outcome = self._find(rollouts.steps)
-        events = self._events(outcome, rollouts.reward, rollouts.state, _first_steps(rollouts, self.starts.origin))
+        events = self._events(outcome, rollouts.reward, rollouts.state, self.starts.rows_in(rollouts))
         self._refuse_other_outcomes(rollouts, outcome)
         self._refuse_other_rewards(rollouts.reward, outcome, events[:, 1])
         return events
