@@ -93,7 +93,8 @@ class RewardClasses(NamedTuple):
         """How far outside each class a new draw may fall."""
         reach = np.zeros(len(self.outcome))
         if is_sample.any():
-            outcome, lowest, highest, _, size = (column[is_sample] for column in self)
+            outcome, size = self.outcome[is_sample], self.size[is_sample]
+            lowest, highest = self.lowest[is_sample], self.highest[is_sample]
             first, last = np.searchsorted(outcome, outcome), np.searchsorted(outcome, outcome, "right") - 1
             n_draws = np.bincount(outcome, size)[outcome]
             spread = np.where(n_draws < _LEAST_DRAWS, highest.max() - lowest.min(), highest[last] - lowest[first])
