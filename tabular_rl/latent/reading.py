@@ -15,7 +15,7 @@ from tabular_rl.latent.events.outcomes import OutcomeEvents
 from tabular_rl.latent.events.own import OwnEvents
 from tabular_rl.latent.labels import known_bits
 from tabular_rl.latent.structure.observed import Observed
-from tabular_rl.model import Labels, listed, places
+from tabular_rl.model import Labels, NamesAsMet, as_number, is_pandas, is_unnamed, listed, places, places_among
 
 Source = OutcomeEvents | OwnEvents
 KnownBits = Mapping[str, object] | None
@@ -59,8 +59,7 @@ class Reader(NamedTuple):
             if isinstance(source, OwnEvents) and function is not None:
                 tables.append(source.of(rollouts, function(rollouts)))
             else:
-                firsts = rollouts.starts[: 0 if rollouts.episodes_inferred else -1]
-                tables.append(self.outcomes.of(rollouts.steps, firsts))
+                tables.append(self.outcomes.of_log(rollouts))
         return self.observed(rollouts, tables, labels)
 
     def observed(self, rollouts: Rollouts, tables: Sequence[Ints], labels: KnownBits) -> Observed:
@@ -87,22 +86,12 @@ class Reader(NamedTuple):
 
     def renumbered(self, rollouts: Rollouts) -> Rollouts:
         """With the fitted log's numbers for states and actions, and new ones after those."""
-        states, state_labels = _matched("state", self.outcomes.state_labels, require_rollouts(rollouts).state_labels)
-        actions, action_labels = _matched("action", self.outcomes.action_labels, rollouts.action_labels)
+        outcomes, shown_states = self.outcomes, (require_rollouts(rollouts).state, rollouts.next_state)
+        states, state_labels = _matched("state", outcomes.state_labels, rollouts.state_labels, shown_states)
+        actions, action_labels = _matched("action", outcomes.action_labels, rollouts.action_labels, [rollouts.action])
         if state_labels is rollouts.state_labels and action_labels is rollouts.action_labels:
             return rollouts
-        return Rollouts(
-            None if rollouts.episodes_inferred else rollouts.episode,
-            states[rollouts.state],
-            actions[rollouts.action],
-            rollouts.reward,
-            states[rollouts.next_state],
-            rollouts.terminated,
-            rollouts.truncated,
-            state_labels=state_labels,
-            action_labels=action_labels,
-            extras=rollouts.extras,
-        )
+        return rollouts.renumbered(states, state_labels, actions, action_labels)
 
     def _signs(self, rollouts: Rollouts, labels: KnownBits) -> dict[str, Ints]:
         if not isinstance(labels, Mapping | None):
@@ -113,7 +102,8 @@ class Reader(NamedTuple):
             if isinstance(bits.count, str):
                 raise ValueError(f"labels number the bits of {name!r}, so give its count")
             rows = len(rollouts) if bits.per == "step" else rollouts.n_episodes
-            known = known_bits(given, rows, bits.count, names=None if bits.per == "step" else rollouts.episode_labels)
+            by_row = rollouts.by_step_number("labels", given) if bits.per == "step" and is_pandas(given) else given
+            known = known_bits(by_row, rows, bits.count, names=None if bits.per == "step" else rollouts.episode_labels)
             if known.any():
                 signs[name] = known if bits.per == "step" else known[rollouts.episode]
         return signs
@@ -164,16 +154,28 @@ def require_rollouts(rollouts: object) -> Rollouts:
     return rollouts
 
 
-def _matched(kind: str, fitted: Labels, given: Labels) -> tuple[Ints, Labels]:
-    """The fitted number of each given label, with new ones after the fitted ones; and the labels of those numbers."""
-    found = places(kind, fitted, given)
-    if found is None:
+def _matched(kind: str, fitted: Labels, given: Labels, columns: Sequence[Ints]) -> tuple[Ints, Labels]:
+    """The fitted number of each label that `columns` may hold, with new ones after those; and the numbers' labels."""
+    if _are_names(given, fitted) or _are_names(fitted, given):
+        shown = np.unique(np.concatenate(columns))
+        found = np.zeros(len(given), dtype=np.int64)
+        found[shown] = places_among([given[place] for place in shown.tolist()], fitted)
+    elif (by_label := places(kind, fitted, given)) is not None:
+        found = by_label
+    else:
         return np.arange(len(given)), given
     new = np.flatnonzero(found < 0)
     if 0 < len(new) == len(given):
         raise ValueError(f"the log has the {kind}s {listed(given)}, but the model was fitted on {listed(fitted)}")
     found[new] = len(fitted) + np.arange(len(new))
     return found, (*fitted, *(given[place] for place in new.tolist()))
+
+
+def _are_names(numbers: Labels, names: Labels) -> bool:
+    """Whether one log's plain numbers are among another's names, and it only lacks the -1 or "x" that makes them so."""
+    if not is_unnamed(numbers) or not isinstance(names, NamesAsMet):
+        return False
+    return any(number is not None and number >= 0 and number % 1 == 0 for number in map(as_number, names))
 
 
 def _acting_bits(bits: Bits, rollouts: Rollouts) -> Ints:
