@@ -158,7 +158,7 @@ def _matched(kind: str, fitted: Labels, given: Labels, columns: Sequence[Ints]) 
     """The fitted number of each label that `columns` may hold, with new ones after those; and the numbers' labels."""
     if _are_names(given, fitted) or _are_names(fitted, given):
         shown = np.unique(np.concatenate(columns))
-        found = np.zeros(len(given), dtype=np.int64)
+        found: Ints = np.zeros(len(given), dtype=np.int64)
         found[shown] = places_among([given[place] for place in shown.tolist()], fitted)
     elif (by_label := places(kind, fitted, given)) is not None:
         found = by_label
