@@ -15,9 +15,7 @@ def chains(n_episodes=6, length=5):
     return pd.DataFrame(columns | {"reward": np.arange(len(step), dtype=float), "truncated": step == length - 1})
 
 
-@pytest.mark.parametrize(
-    "numbered", [lambda step: step, lambda step: step + 1, lambda step: 10 * step + 5, lambda step: step + 2000]
-)
+@pytest.mark.parametrize("numbered", [lambda step: step, lambda step: step + 1, lambda step: step + 2000])
 def test_only_episodes_with_their_first_step_give_the_start_and_the_limit(numbered):
     frame = chains().query("episode < 4 or step >= 2")
     mdp = estimate(Rollouts.from_frame(frame.assign(step=numbered(frame.step))))

@@ -33,9 +33,7 @@ def _is_whole(rollouts: Rollouts) -> Bools:
     skips = rollouts.jumps()
     step = rollouts.extras.get("step")
     if step is not None and step.dtype.kind in "iu":
-        rises = np.diff(step.astype(np.int64))
-        stride = np.gcd.reduce(rises[np.diff(rollouts.episode) == 0])  # Steps may be numbered 5, 15, 25.
-        skips = skips | (rises > stride)
+        skips = skips | (np.diff(step) > 1)
     is_whole = np.ones(rollouts.n_episodes, dtype=bool)
     is_whole[rollouts.episode[1:][skips & (np.diff(rollouts.episode) == 0)]] = False
     if numbers := rollouts.step_numbers():
