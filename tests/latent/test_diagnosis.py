@@ -50,6 +50,30 @@ def test_two_logs_that_were_joined_still_have_their_bit(gap):
     assert "Neighbouring episodes" in fitted.summary()
 
 
+@PRESETS
+@pytest.mark.parametrize("order", ["rollout", "by return", "roughly by return"])
+def test_a_bit_is_kept_whatever_the_order_of_the_episodes(preset, order):
+    rng = np.random.default_rng(1)
+    bits = rng.random(1000) < np.linspace(0, 1, 1000)
+    rollouts = with_mean_rewards(plain_log(0), -0.7 * bits)
+    returns = np.bincount(rollouts.episode, rollouts.reward)
+    keys = {"rollout": np.arange(1000), "by return": returns, "roughly by return": rng.normal(returns, 5)}
+    episodes = np.argsort(keys[order])
+    rollouts = rollouts.select(episodes)
+    fitted = preset(seed=0).fit(rollouts)
+    truth = bits[episodes] if preset is HiddenContext else bits[episodes][rollouts.episode]
+    assert accuracy(fitted.predict_proba(rollouts)[:, 1], truth) > 0.92  # The best is about 0.96.
+    assert "more than two levels" not in fitted.summary()
+
+
+def test_a_drift_in_some_states_is_not_a_bit_of_the_episodes_that_visit_them():
+    rollouts = plain_log(0, episodes=600)
+    means = np.linspace(0, 4, 600)[rollouts.episode] * (rollouts.state < 2)
+    fitted = HiddenContext(seed=0).fit(with_rows(rollouts, slice(None), reward=np.random.default_rng(0).normal(means)))
+    assert not fitted.found
+    assert "drifts" in fitted.summary()
+
+
 def test_a_drift_beside_a_bit():
     planted = additive(0, (0.5,), size=(6, 2), spread=2, episodes=1000)
     rollouts = with_mean_rewards(planted.rollouts, np.linspace(0, 0.5, 1000))

@@ -1,11 +1,10 @@
 """Tells a bit that is drawn afresh for each episode from a change over the course of the log."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import chdtrc
 
 from tabular_rl.arrays import Floats
+from tabular_rl.latent.diagnosis.levels import are_two_valued
 from tabular_rl.latent.fitting.detection import Z_THRESHOLD, Suspects, detect, runs_in_time
 from tabular_rl.latent.fitting.likelihood import Fit
 from tabular_rl.latent.fitting.residuals import Residuals
@@ -21,18 +20,6 @@ _STRETCHES = 20
 _SIGNIFICANCE = 1e-3
 
 
-class Course(NamedTuple):
-    """How the evidence for one bit runs through the log.
-
-    Attributes:
-        follows_time: Whether neighbouring episodes are alike.
-        is_only_drift: Whether, besides, episodes have nothing of their own, and two levels do not describe the course.
-    """
-
-    follows_time: bool
-    is_only_drift: bool
-
-
 def drift_z_score(fit: Fit, residuals: Residuals, source: int, suspects: Suspects, rng: np.random.Generator) -> float:
     """The evidence that neighbouring episodes share what the bits leave unexplained."""
     runs = runs_in_time(fit.unrolled, source, "episode", suspects)
@@ -40,26 +27,24 @@ def drift_z_score(fit: Fit, residuals: Residuals, source: int, suspects: Suspect
     return detect(residuals, runs._replace(run=episode // _EPISODES_IN_A_RUN, moment=episode, gap=0), rng).z_score
 
 
-def course_of(fit: Fit, slot: int, pooled: Residuals) -> Course:
-    """From the pooled model's residuals along the slot's effects."""
-    observed = fit.unrolled.observed
-    scores = pooled.scores(fit.weights.effects[:, [slot]])[:, 0]
-    episode = fit.unrolled.episode_of_step[observed.step]
-    # An episode's even and odd events are independent measures of it.
-    half = 2 * episode + np.arange(len(scores)) % 2
-    sums, counts = (np.bincount(half, weights, 2 * observed.n_episodes).reshape(-1, 2) for weights in (scores, None))
-    has_both = counts.all(axis=1)
-    halves = sums[has_both] / counts[has_both]
-    if len(halves) < FEWEST_EPISODES:
-        return Course(follows_time=False, is_only_drift=False)
+def follows_time(fit: Fit, slot: int, pooled: Residuals) -> bool:
+    """Whether neighbouring episodes are alike in what the slot explains."""
+    course = _course(fit, slot, pooled)
+    return len(course) >= FEWEST_EPISODES and _z_score(course[1:] * course[:-1]) > Z_THRESHOLD + 1
 
-    means = halves.mean(axis=1) - halves.mean()
-    follows_time = _z_score(means[1:] * means[:-1]) > Z_THRESHOLD + 1
-    # A smooth drift cancels between neighbours, and a bit of each episode's own does not.
-    n_pairs = len(halves) // 2
-    differences = halves[: n_pairs * 2 : 2] - halves[1 : n_pairs * 2 : 2]
-    has_own_part = _z_score(differences.prod(axis=1)) > Z_THRESHOLD
-    return Course(follows_time, follows_time and not has_own_part and not _has_two_levels(means))
+
+def cuts_a_drift(fit: Fit, slot: int, pooled: Residuals) -> bool:
+    """For a lone bit that follows time: whether neither the log's course nor its episodes keep to two levels."""
+    return not _has_two_levels(_course(fit, slot, pooled)) and not are_two_valued(fit, slot)
+
+
+def _course(fit: Fit, slot: int, pooled: Residuals) -> Floats:
+    """For each episode that has events, the pooled model's mean residual along the slot's effects. They sum to 0."""
+    scores = pooled.scores(fit.weights.effects[:, [slot]])[:, 0]
+    episode = fit.unrolled.episode_of_step[fit.unrolled.observed.step]
+    sums, counts = np.bincount(episode, scores), np.bincount(episode)
+    means = sums[counts > 0] / counts[counts > 0]
+    return np.asarray(means - means.mean())
 
 
 def _z_score(terms: Floats) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, course_of, drift_z_score
+from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, cuts_a_drift, drift_z_score, follows_time
 from tabular_rl.latent.fitting.detection import Suspects
 from tabular_rl.latent.fitting.likelihood import Fit
 from tabular_rl.latent.fitting.residuals import Residuals
@@ -18,7 +18,7 @@ class Findings(NamedTuple):
     """What a fit's checks saw.
 
     Attributes:
-        z_scores: For each family, the held-out evidence that the log has a hidden cause of its kind.
+        z_scores: For each family, the held-out evidence for a hidden cause of its kind, given the other families.
         leftover: The evidence for a further cause that the fit lacks, for "episode" and for "step".
         drift: The evidence that neighbouring episodes share something that the fit lacks.
         follows_time: The families with a bit that neighbouring episodes tend to share.
@@ -58,8 +58,8 @@ def diagnose(
 
     drift = max(drift_z_score(fit, checked.residuals, source, suspects, rng) for source in sources)
     pooled = Residuals.pooled(unrolled)
-    courses = {slot: course_of(fit, slot, pooled) for slot in fit.active_slots()}
-    follows_time = {template.slots[slot].family.name for slot, course in courses.items() if course.follows_time}
+    in_time = [slot for slot in fit.active_slots() if follows_time(fit, slot, pooled)]
     is_alone = template.n_bits == 1 and not unrolled.observed.labels and not template.factors
-    is_only_drift = is_alone and any(course.is_only_drift for course in courses.values())
-    return Findings(z_scores, leftover, drift, sorted(follows_time), is_only_drift)
+    is_only_drift = is_alone and any(cuts_a_drift(fit, slot, pooled) for slot in in_time)
+    names = sorted({template.slots[slot].family.name for slot in in_time})
+    return Findings(z_scores, leftover, drift, names, is_only_drift)

@@ -51,8 +51,8 @@ def _warnings(fitted: Fitted) -> list[str]:
         lines.append("The log drifts: the environment changes over its course, through more than two levels.")
     elif findings.follows_time:
         lines.append(
-            "Neighbouring episodes tend to have the same bits. Unless the log was sorted, the environment drifts or "
-            "changed at some time, and the bits mark only when."
+            "Neighbouring episodes tend to have the same bits. Unless the log was sorted, it drifts: either the bits "
+            "grow more or less common, or the environment changed at some time and they mark only when."
         )
     elif findings.drifts:
         lines.append(f"The log drifts: neighbouring episodes share what no bit explains (z = {findings.drift:.1f}).")
