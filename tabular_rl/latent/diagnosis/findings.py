@@ -5,13 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, cuts_a_drift, drift_z_score, follows_time
-from tabular_rl.latent.fitting.detection import Suspects
+from tabular_rl.latent.fitting.detection import CLEAR_Z_SCORE, Suspects
 from tabular_rl.latent.fitting.likelihood import Fit
 from tabular_rl.latent.fitting.residuals import Residuals
 from tabular_rl.latent.fitting.search import Checked
-
-# Several checks are made, and shrinking the effects leaves a little in the residuals, so 3 is not enough.
-_CLEAR_Z_SCORE = 4.5
 
 
 class Findings(NamedTuple):
@@ -38,12 +35,12 @@ class Findings(NamedTuple):
     @property
     def structure_remains(self) -> bool:
         """Whether the steps of an episode still go together once the bits are allowed for."""
-        return max(self.leftover.values()) > _CLEAR_Z_SCORE
+        return max(self.leftover.values()) > CLEAR_Z_SCORE
 
     @property
     def drifts(self) -> bool:
         """Whether the environment changes over the course of the log."""
-        return self.is_only_drift or bool(self.follows_time) or self.drift > _CLEAR_Z_SCORE
+        return self.is_only_drift or bool(self.follows_time) or self.drift > CLEAR_Z_SCORE
 
 
 def diagnose(

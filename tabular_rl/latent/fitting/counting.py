@@ -8,7 +8,8 @@ import numpy as np
 from tabular_rl.arrays import Floats
 from tabular_rl.latent.fitting.detection import Z_THRESHOLD, Suspects
 from tabular_rl.latent.fitting.likelihood import Options
-from tabular_rl.latent.fitting.search import Checked, Search
+from tabular_rl.latent.fitting.rivals import PREFERENCE_FOR_EPISODE_BITS, Contest, rivals_of, slot_counts
+from tabular_rl.latent.fitting.search import Checked
 from tabular_rl.latent.inference.posterior import log_likelihoods
 from tabular_rl.latent.structure.observed import Observed
 from tabular_rl.latent.structure.template import Template
@@ -23,8 +24,6 @@ _HELD_OUT_SHARE = 0.25
 _FEWEST_EPISODES, _PIECE = 40, 200
 # In nats. A bit that does nothing can gain a little, by moving the other weights.
 _LEAST_GAIN = 1.0
-# A bit of a step can imitate a bit of an episode, so it must do better by this many standard errors.
-_PREFERENCE_FOR_EPISODE_BITS = 2.0
 
 
 class Trial(NamedTuple):
@@ -53,9 +52,9 @@ def choose_counts(
     training, testing = observed.select(~is_held_out), observed.select(is_held_out)
     trials: list[Trial] = []
 
-    def candidate(counts: dict[str, int]) -> _Candidate:
+    def candidate(counts: dict[str, int], counted: Collection[str] = automatic) -> _Candidate:
         own = template.with_counts(counts)
-        checked = Search(Unrolled(own, training), suspects, options.quiet()).run().checked
+        checked = Contest(Unrolled(own, training), counted, suspects, options.quiet()).run().checked
         bounds = log_likelihoods(Unrolled(own, testing), checked.fit.weights, "auto", options.rng)
         held_out = np.mean(bounds, axis=0)
         trials.append(Trial(counts, float(held_out.sum()) / testing.n_steps))
@@ -67,13 +66,18 @@ def choose_counts(
         current = best
         for family in families:
             count = current.counts[family.name]
-            if (
-                count < MOST_AUTOMATIC_BITS
-                and current.checked.leftover(family.source, family.per).z_score > Z_THRESHOLD
-            ):
+            if count == MOST_AUTOMATIC_BITS:
+                continue
+            if any(rival.name not in automatic for rival in rivals_of(family, current.checked.fit)):
+                # Bits whose number was given may be standing in for this family's, so it contests them.
+                larger = candidate(current.counts | {family.name: count + 1}, set(automatic) - {family.name})
+                if slot_counts(larger.checked.fit)[family.name] > count:
+                    best = larger
+                    break
+            elif current.checked.leftover(family.source, family.per).z_score > Z_THRESHOLD:
                 larger = candidate(current.counts | {family.name: count + 1})
                 gains = larger.held_out - best.held_out
-                margin = _PREFERENCE_FOR_EPISODE_BITS * gains.std() * np.sqrt(len(gains)) * (best is not current)
+                margin = PREFERENCE_FOR_EPISODE_BITS * gains.std() * np.sqrt(len(gains)) * (best is not current)
                 best = larger if gains.sum() > _LEAST_GAIN + margin else best
         if best is current:
             return best.counts, trials

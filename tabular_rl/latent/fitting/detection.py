@@ -11,6 +11,9 @@ from tabular_rl.latent.structure.unrolled import NO_NODE, Unrolled
 Z_THRESHOLD = 3.0
 """Chance alone passes this about once in a thousand logs."""
 
+CLEAR_Z_SCORE = 4.5
+"""For what a fit leaves. Several checks are made, and shrinking the effects leaves a little, so 3 is not enough."""
+
 # A persistent bit is looked for over about ten steps.
 _STEP_DECAY = 0.9
 # A bit of an episode links distant steps too. With this many, leaving out adjacent ones costs little, and keeps

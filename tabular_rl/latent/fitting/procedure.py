@@ -11,7 +11,8 @@ from tabular_rl.latent.fitting.counting import Trial, choose_counts
 from tabular_rl.latent.fitting.detection import Suspects
 from tabular_rl.latent.fitting.likelihood import Fit, LatentLikelihood, Options
 from tabular_rl.latent.fitting.orientation import oriented
-from tabular_rl.latent.fitting.search import Checked, Search
+from tabular_rl.latent.fitting.rivals import Contest
+from tabular_rl.latent.fitting.search import Checked
 from tabular_rl.latent.structure.observed import Observed
 from tabular_rl.latent.structure.template import Template
 from tabular_rl.latent.structure.unrolled import Unrolled
@@ -51,7 +52,7 @@ def fit_task(task: Task, options: Options) -> tuple[Fit, Findings, list[Trial]]:
     if task.automatic:
         counts, trials = choose_counts(template, task.automatic, sample, suspects, options)
         template = template.with_counts(counts)
-    found = Search(Unrolled(template, sample), suspects, options).run()
+    found = Contest(Unrolled(template, sample), task.automatic, suspects, options).run()
     fit = oriented(found.checked.fit, task.reward[np.repeat(is_sampled, observed.lengths)], task.with_own_events)
 
     checked = found.checked

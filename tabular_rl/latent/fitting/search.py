@@ -83,14 +83,17 @@ class Search:
         self._neutral = self._template.neutral_weights(unrolled.observed)
         self._pooled = Residuals.pooled(unrolled)
         self._anchors = anchors_of(unrolled)
+        self._detections = {family.name: self.detect(family, self._pooled) for family in self._template.families}
 
-    def run(self) -> Found:
-        """A bit stays without effects unless the log shows it, or labels give both its values."""
-        template = self._template
-        detections = {family.name: self._detect(family) for family in template.families}
-        active = [family for family in template.families if self._is_supported(family, detections[family.name])]
-        names = {family.name for family in active}
-        is_active = np.array([slot.family.name in names for slot in template.slots], dtype=bool)
+    def run(self, most_slots: Mapping[str, int] | None = None) -> Found:
+        """A bit stays without effects unless the log shows it, or labels give both its values.
+
+        `most_slots` allows effects to only so many slots of each family. Such a trial writes no curves.
+        """
+        template, detections = self._template, self._detections
+        families = [f if most_slots is None else _limited(f, most_slots[f.name]) for f in template.families]
+        active = [family for family in families if self._is_supported(family, detections[family.name])]
+        is_active = np.isin(np.arange(len(template.slots)), self._slots(active))
         z_scores = {name: detection.z_score for name, detection in detections.items()}
         if not active:
             # Testing the same residuals again would only give chance a second try.
@@ -98,7 +101,8 @@ class Search:
             neutral = Checked(Fit.neutral(self._unrolled, self._neutral), self._suspects, self._rng, known)
             return Found(neutral, z_scores, is_active)
 
-        best = self._climb(self._first_hints(active, detections), is_active, self._options)
+        options = self._options if most_slots is None else self._options.quiet()
+        best = self._climb(self._first_hints(active, detections), is_active, options)
         for _ in range(_MOST_MENDS):
             if (hints := self._mended_hints(best, active)) is None:
                 break
@@ -115,8 +119,7 @@ class Search:
         """Drops each kind's vaguest bits for as long as the residuals do not miss them. They had only fitted noise."""
         for source, by_kind in _by_source_and_kind(active).items():
             for per, families in by_kind.items():
-                slots = [slot for family in families for slot in self._template.slots_of(family.name)]
-                for slot in sorted(slots, key=fit.strengths().__getitem__)[:-1]:
+                for slot in sorted(self._slots(families), key=fit.strengths().__getitem__)[:-1]:
                     if self._unrolled.of_bits(self._anchors, self._template.slots[slot].bits).any():
                         continue
                     lean = Checked(fit.without(slot), self._suspects, self._rng)
@@ -129,14 +132,23 @@ class Search:
         likelihood = LatentLikelihood(self._unrolled, self._neutral, is_active, self._template.held_at_first(), options)
         return Checked(likelihood.fit(hints), self._suspects, self._rng)
 
-    def _detect(self, family: Family) -> Detection:
+    def _slots(self, families: Sequence[Family]) -> list[int]:
+        """Those in play, for families that may have been limited."""
+        return [slot for family in families for slot in self._template.slots_of(family.name)[: family.n_bits]]
+
+    def _bits(self, family: Family) -> range:
+        """Likewise."""
+        return self._template.bits[family.name][: family.n_bits]
+
+    def detect(self, family: Family, residuals: Residuals) -> Detection:
+        """The evidence in some residuals for a cause of the family's kind."""
         unrolled, suspects = self._unrolled, self._suspects
         if not family.has_which:
-            return detect_in_time(self._pooled, unrolled, family.source, family.per, suspects, self._rng)
+            return detect_in_time(residuals, unrolled, family.source, family.per, suspects, self._rng)
         # A bit that is rarely met twice shows only through its neighbours, which are met at nearby steps.
         by_bit = runs_by_bit(unrolled, self._template.slots_of(family.name)[0], suspects)
         in_time = runs_in_time(unrolled, family.source, "step", suspects)
-        return max((detect(self._pooled, runs, self._rng) for runs in (by_bit, in_time)), key=lambda each: each.z_score)
+        return max((detect(residuals, runs, self._rng) for runs in (by_bit, in_time)), key=lambda each: each.z_score)
 
     def _is_supported(self, family: Family, detection: Detection) -> bool:
         anchors = self._unrolled.of_bits(self._anchors, self._template.bits[family.name])
@@ -178,7 +190,7 @@ class Search:
 
     def _place(self, hints: Floats, families: Sequence[Family], columns: Floats) -> None:
         """Deals out columns of hints to the bits of some families of one kind."""
-        views = [self._template.bits[family.name] for family in families]
+        views = [self._bits(family) for family in families]
         columns = matched_to_anchors(
             columns, np.hstack([self._unrolled.of_bits(self._anchors, bits) for bits in views])
         )
@@ -195,8 +207,8 @@ class Search:
             if (leftover := best.leftover(source, per)).z_score <= Z_THRESHOLD:
                 continue
             hints = hints_from_ones(fit.ones)
-            columns = np.hstack([unrolled.of_bits(hints, self._template.bits[family.name]) for family in by_kind[per]])
-            slots = [slot for family in by_kind[per] for slot in self._template.slots_of(family.name)]
+            columns = np.hstack([unrolled.of_bits(hints, self._bits(family)) for family in by_kind[per]])
+            slots = self._slots(by_kind[per])
             scores = best.residuals.scores(leftover.direction[:, None])
             columns[:, fit.strengths()[slots].argmin()] = bit_hints(
                 unrolled, scores, per, leftover.alternates, self._rng
@@ -212,6 +224,11 @@ class Search:
         # Sampling gives no likelihood, but a better fit leaves less.
         new_z, old_z = (max(each.leftover(f.source, f.per).z_score for f in active) for each in (new, old))
         return new_z < old_z - 1
+
+
+def _limited(family: Family, n_slots: int) -> Family:
+    """The bits of a family with `which` share one slot."""
+    return family if family.has_which and n_slots else family.resized(n_slots)
 
 
 def _by_source_and_kind(families: Sequence[Family]) -> dict[int, dict[str, list[Family]]]:
