@@ -17,13 +17,16 @@ if TYPE_CHECKING:
 
 # Keeps the belief from rounding to 0 or 1, from which no evidence could move it.
 _LARGEST_LOG_ODDS = 30.0
-# Stands for the value -inf of a forbidden action, which a belief of 0 would turn into NaN.
+# Stands for a value of -inf, which a belief of 0 would turn into NaN.
 _LOWEST_VALUE = -1e300
+# An action that the log shows on only one side of the bit waits until the other side is less likely than this.
+_TOLERATED_DOUBT = 0.05
 
 
 class BeliefAgent:
     """Weighs the two fitted MDPs' optimal action values by its belief (QMDP; Littman, Cassandra and Kaelbling 1995).
 
+    It takes an action that only one MDP allows once it is 95% sure of that MDP.
     It does not act in order to find out. It is a `Controller`, so it has no exact grade; use `simulate`.
 
     Args:
@@ -41,7 +44,11 @@ class BeliefAgent:
         self._prior, self._switching = model.prior, model.switching
         if objective is None:
             objective = Discounted(max(AnswerKey(mdp).learning_discount for mdp in self.mdps))
-        self._q_values = np.maximum([solve(mdp, objective).q_values for mdp in self.mdps], _LOWEST_VALUE)
+        q_values = np.maximum([solve(mdp, objective).q_values for mdp in self.mdps], _LOWEST_VALUE)
+        self._is_forbidden = ~np.array([mdp.action_mask for mdp in self.mdps])
+        # Where a side's log lacks an action, it counts as that side's worst.
+        worst = np.where(self._is_forbidden, -_LOWEST_VALUE, q_values).min(axis=2, keepdims=True)
+        self._q_values = np.where(self._is_forbidden, worst, q_values)
         self._observations = Observations(self.mdps[0].n_states)
         self.belief = self._prior
 
@@ -60,7 +67,8 @@ class BeliefAgent:
 
     def _best_action(self, state: int, belief: float) -> int:
         values = (1 - belief) * self._q_values[0, state] + belief * self._q_values[1, state]
-        return int(values.argmax())
+        doubt = (1 - belief) * self._is_forbidden[0, state] + belief * self._is_forbidden[1, state]
+        return int(np.where(doubt <= max(doubt.min(), _TOLERATED_DOUBT), values, -np.inf).argmax())
 
     def _next_belief(self, belief: float, evidence: float) -> float:
         """Bayes' rule for a step with the log likelihood ratio `evidence`, then the chance of a switch."""

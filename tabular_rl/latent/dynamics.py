@@ -11,12 +11,14 @@ from tabular_rl.latent.events.outcomes import OutcomeEvents
 from tabular_rl.latent.first_states import fit_first_states, start_distribution
 from tabular_rl.latent.fitting.effects import EffectPrior
 from tabular_rl.latent.fitting.likelihood import Fit, Options
+from tabular_rl.latent.fitting.shared_effects import with_missed_features
 from tabular_rl.latent.inference.event_odds import EventOdds
 from tabular_rl.latent.inference.expectations import EventCounts
 from tabular_rl.latent.inference.posterior import draw_bits
 from tabular_rl.latent.reading import Reader, flat_events
 from tabular_rl.latent.structure.template import Template, Weights
 from tabular_rl.latent.structure.unrolled import NO_NODE, Unrolled
+from tabular_rl.latent.visits import fit_visit_shares, visit_share
 from tabular_rl.model import EstimatedMDP
 
 VARIES = -2
@@ -51,6 +53,7 @@ class Dynamics(NamedTuple):
         reward_slope: (outcomes, slots) what a bit adds to a reward within its class.
         slot_mean: (outcomes, slots) the mean value from which that is measured.
         start_share: (states, slots) how the bits weigh the first states; see `start_distribution`.
+        visit_shares: How the settings share each pair's visits; see `fit_visit_shares`.
         acting: (outcomes, slots) the number within its slot of the acting bit, or -1 for none, or `VARIES`.
         ends: Or why the log does not determine them.
     """
@@ -60,6 +63,7 @@ class Dynamics(NamedTuple):
     reward_slope: Floats
     slot_mean: Floats
     start_share: Floats
+    visit_shares: Floats
     acting: Ints
     ends: Ends | str
 
@@ -84,8 +88,11 @@ class Dynamics(NamedTuple):
 
         state, action = np.divmod(outcomes.row[outcome], outcomes.n_actions)
         columns = state, action, outcomes.next_state[outcome], probability, reward, outcomes.terminated[outcome]
+        pair = events.alternatives.group[:n_outcomes]
+        share = visit_share(self.visit_shares, slot_values[_first_outcomes(events)])[pair]
+        is_seen = share[outcome] > 0
         mdp = EstimatedMDP.from_outcomes(
-            *with_traps(columns, self.ends.terminal, self.ends.trap_reward),
+            *with_traps([column[is_seen] for column in columns], self.ends.terminal, self.ends.trap_reward),
             n_states=outcomes.n_states,
             n_actions=outcomes.n_actions,
             terminal=self.ends.terminal,
@@ -95,7 +102,7 @@ class Dynamics(NamedTuple):
             state_labels=events.state_labels,
             action_labels=events.action_labels,
         )
-        return mdp.with_counts(np.bincount(outcomes.row, events.counts, outcomes.n_states * outcomes.n_actions))
+        return mdp.with_counts(np.bincount(outcomes.row, share * events.counts, mdp.rewards.size))
 
     def _slot_values(self, template: Template, values: Mapping[str, Ints]) -> Floats:
         """(outcomes, slots)."""
@@ -151,7 +158,20 @@ def fit_dynamics(fit: Fit, reader: Reader, rollouts: Rollouts, outcome_events: I
     if not isinstance(ends, str):
         initial, start_share = fit_first_states(fit, rollouts.state[rollouts.starts[:-1]], ends.initial, options.rng)
         ends = ends._replace(initial=initial)
-    return Dynamics(base, effects, slope, mean, start_share, acting, ends)
+    return Dynamics(base, effects, slope, mean, start_share, _visit_shares(fit, events, acting), acting, ends)
+
+
+def _first_outcomes(events: OutcomeEvents) -> Ints:
+    """(pairs,) of each state and action that the log has."""
+    return np.flatnonzero(np.diff(events.outcomes.row, prepend=-1))
+
+
+def _visit_shares(fit: Fit, events: OutcomeEvents, acting: Ints) -> Floats:
+    """A pair is compared with the others of its state on which the same bits act."""
+    firsts = _first_outcomes(events)
+    state, action = np.divmod(events.outcomes.row[firsts], events.outcomes.n_actions)
+    context = np.unique(np.column_stack([state, acting[firsts]]), axis=0, return_inverse=True)[1].ravel()
+    return fit_visit_shares(fit, events.alternatives.group[events.outcomes.of_step], context, action)
 
 
 def _ends(rollouts: Rollouts) -> Ends | str:
@@ -182,7 +202,15 @@ def _outcome_weights(fit: Fit, events: OutcomeEvents, outcome_events: Ints, opti
     draws = [draw_bits(fitted, fit.weights, fit.offsets, fit.ones, options.rng) for _ in range(n_draws)]
 
     weights, odds = template.neutral_weights(unrolled.observed), EventOdds(unrolled)
-    prior = EffectPrior(template, np.asarray(fit.weights.effects.any(axis=0)), weights.base, options.pooling)
+    is_active = np.asarray(fit.weights.effects.any(axis=0))
+    weights, counts = _climb(EffectPrior(template, is_active, weights.base, options.pooling), weights, odds, draws)
+    if options.pooling is None and (richer := with_missed_features(template, events, 0, counts, fit.active_slots())):
+        weights, _ = _climb(EffectPrior(richer, is_active, weights.base, None), weights, odds, draws)
+    return weights
+
+
+def _climb(prior: EffectPrior, weights: Weights, odds: EventOdds, draws: list[Ints]) -> tuple[Weights, EventCounts]:
+    """Newton's method with known bits. Also returns the counts before its last step."""
     for update in range(1, _ROUNDS * _STEPS_PER_ROUND + 1):
         by_draw = []
         for values in draws:
@@ -190,7 +218,7 @@ def _outcome_weights(fit: Fit, events: OutcomeEvents, outcome_events: Ints, opti
             by_draw.append(odds.counts(values))
         counts = EventCounts(*np.mean(by_draw, axis=0))
         if update % _STEPS_PER_ROUND == 0:
-            prior.revise(weights, counts, clarity=np.ones(len(template.slots)))
+            prior.revise(weights, counts, clarity=np.ones(weights.effects.shape[1]))
         change = prior.newton_step(weights, counts)[0]
         weights = weights._replace(base=weights.base + change.base, effects=weights.effects + change.effects)
-    return weights
+    return weights, counts

@@ -18,6 +18,7 @@ from tabular_rl.latent.fitting.counting import Trial
 from tabular_rl.latent.fitting.detection import Suspects
 from tabular_rl.latent.fitting.likelihood import Options, clarity_of
 from tabular_rl.latent.fitting.procedure import Task, fit_task
+from tabular_rl.latent.fitting.shared_effects import with_shared_effects
 from tabular_rl.latent.reading import KnownBits, Reader, first_reading
 from tabular_rl.latent.structure.families import Family, OwnFactor
 from tabular_rl.latent.structure.template import Template, Weights
@@ -75,6 +76,8 @@ def fit_rollouts(
         suspects=Suspects(int(copies.rows.any()), per_episode),
     )
     fit, findings, trials = fit_task(task, options)
+    if reader.outcomes in reader.sources:
+        fit = with_shared_effects(fit, reader.outcomes, reader.sources.index(reader.outcomes), options)
 
     dynamics = fit_dynamics(fit, reader, rollouts, outcome_events, options)
     outcomes = reader.outcomes.outcomes

@@ -170,6 +170,8 @@ def _check_sizes(fitted: Fitted) -> None:
         raise ValueError("its weights do not fit its bits and outcomes")
     if not np.isfinite(weights.flat()).all() or fitted.dynamics.acting.min(initial=0) < VARIES:
         raise ValueError("it has an impossible weight")
+    if not (fitted.dynamics.visit_shares >= 0).all():
+        raise ValueError("it has an impossible share of visits")
     if (np.diff(events.outcomes.row) < 0).any() or (np.diff(events.classes.outcome) < 0).any():
         raise ValueError("its outcomes are out of order")
 
