@@ -202,7 +202,7 @@ def latent_calls(size):
     chain.add_factors(neighbours, lambda a, b: a * b, 0.3, tie="chain")
     rows = chain.sample(20, seed=0)
     return {
-        "`LabelModel.fit`": lambda: LabelModel(seed=0).fit(votes),
+        "`LabelModel.fit`": lambda: LabelModel(seed=0, coding="signed").fit(votes),
         "`FactorGraph.sample`, a chain": lambda: chain.sample(64, seed=0),
         "`FactorGraph.marginals`, exact": lambda: chain.marginals(method="exact"),
         "`FactorGraph.fit`, 20 rows": lambda: two_epochs(chain, rows),

@@ -15,7 +15,7 @@ from tabular_rl.factor_graph.exact.elimination import Elimination
 from tabular_rl.factor_graph.exact.ordering import TooWideError
 from tabular_rl.factor_graph.fitting.settings import Settings
 from tabular_rl.factor_graph.fitting.sml import History, Likelihood, ascend
-from tabular_rl.factor_graph.graph import FactorGraph
+from tabular_rl.factor_graph.graph import METHODS, FactorGraph, Seed
 from tabular_rl.factor_graph.metrics import classification_metrics, classifies
 from tabular_rl.factor_graph.sampling.chains import Chains
 from tabular_rl.factor_graph.sampling.diagnostics import Marginals, NotMixedError, NotMixedWarning
@@ -35,9 +35,11 @@ __all__ = [  # noqa: RUF022
     "read_uai",
     "read_uai_evidence",
     # For other models: fitting.
+    "METHODS",
     "Elimination",
     "History",
     "Likelihood",
+    "Seed",
     "ascend",
     # For other models: sampling.
     "UNKNOWN",

@@ -37,7 +37,7 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 MAX_SAMPLED_VALUES = 2**29
 """In one call of `sample`: 4 GB of them."""
 _MAX_SAMPLED_WIDTH = 20  # Exact samples then take a fraction of a second, as Gibbs samples would.
-_METHODS = ("auto", "exact", "gibbs")
+METHODS = ("auto", "exact", "gibbs")
 _MIN_CHAINS_TO_DIAGNOSE = 4  # Standard errors come from the spread between chains, which fewer would hardly show.
 
 
@@ -335,7 +335,7 @@ class FactorGraph:
         """
         for name in options:
             one_of("option", name, GibbsOptions.__annotations__)
-        probabilities = self._marginals(evidence, one_of("method", method, _METHODS), options)
+        probabilities = self._marginals(evidence, one_of("method", method, METHODS), options)
         if not as_frame:
             return probabilities
         share_values = (self.states == self.states[0]).all()
@@ -471,7 +471,7 @@ class FactorGraph:
             l2 = number("l2", l2, 0)
         schedule = Settings(**settings)
         options = PhaseOptions(
-            one_of("method", method, _METHODS), whole_number("chains", chains), restart_chains, schedule.batch_size
+            one_of("method", method, METHODS), whole_number("chains", chains), restart_chains, schedule.batch_size
         )
 
         def on_epoch(weights: Floats) -> Mapping[str, float] | None:

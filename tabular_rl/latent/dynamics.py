@@ -156,7 +156,7 @@ def fit_dynamics(fit: Fit, reader: Reader, rollouts: Rollouts, outcome_events: I
     ends = _ends(rollouts)
     start_share: Floats = np.empty((0, effects.shape[1]))
     if not isinstance(ends, str):
-        initial, start_share = fit_first_states(fit, rollouts.state[rollouts.starts[:-1]], ends.initial, options.rng)
+        initial, start_share = fit_first_states(fit, rollouts, ends.initial, options.rng)
         ends = ends._replace(initial=initial)
     return Dynamics(base, effects, slope, mean, start_share, _visit_shares(fit, events, acting), acting, ends)
 

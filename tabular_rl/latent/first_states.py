@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import betainc, logsumexp, softmax
 
 from tabular_rl.arrays import Bools, Floats, Ints
+from tabular_rl.data import Rollouts
 from tabular_rl.latent.fitting.likelihood import Fit
 
 # A share is taken to lie in one of these cells. They narrow towards 0 and 1, as the error of a share does.
@@ -18,16 +19,19 @@ _DRAWS, _SWEEPS = 20_000, 30
 _TINY = 1e-9
 
 
-def fit_first_states(fit: Fit, state: Ints, pooled: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The weights and shares of `start_distribution`, from each episode's first `state` and the `pooled` ones."""
+def fit_first_states(fit: Fit, rollouts: Rollouts, pooled: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The weights and shares of `start_distribution`, from a fit to these rollouts and the `pooled` distribution."""
     unrolled, template = fit.unrolled, fit.unrolled.template
     shares = np.full((len(pooled), len(template.slots)), 0.5)
-    seen, place = np.unique(state, return_inverse=True)
+    firsts, numbers = rollouts.starts[:-1], rollouts.step_numbers()
+    if numbers is not None:
+        firsts = firsts[numbers.has_start]
+    seen, place = np.unique(rollouts.state[firsts], return_inverse=True)
     ones_of: dict[int, Floats] = {}
     for slot in fit.active_slots():
-        if len(seen) == 1 or template.slots[slot].family.has_which:
+        if len(seen) < 2 or template.slots[slot].family.has_which:
             continue
-        ones = np.clip(fit.ones[unrolled.slot_nodes(slot, unrolled.observed.starts[:-1])], _TINY, 1 - _TINY)
+        ones = np.clip(fit.ones[unrolled.slot_nodes(slot, firsts)], _TINY, 1 - _TINY)
         were_events = template.acts_on[template.alternatives.is_start, slot].any()
         # The share of ones that the fit expected before it saw an episode's steps.
         expected = (np.bincount(place, ones) / np.bincount(place))[place] if were_events else ones.mean()
@@ -37,7 +41,7 @@ def fit_first_states(fit: Fit, state: Ints, pooled: Floats, rng: np.random.Gener
     if len(ones_of) < 2:
         return pooled, shares
 
-    slots, episodes = list(ones_of), rng.integers(len(state), size=_DRAWS)
+    slots, episodes = list(ones_of), rng.integers(len(firsts), size=_DRAWS)
     draws = rng.random((len(slots), _DRAWS)) < np.array([ones[episodes] for ones in ones_of.values()])
     weights, is_possible = pooled.copy(), pooled > 0
     part = np.ix_(np.flatnonzero(is_possible), np.array(slots))

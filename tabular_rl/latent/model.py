@@ -13,14 +13,13 @@ from tabular_rl.archive import PathLike
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.checks import number, numeric_array, one_of, whole_number
 from tabular_rl.data import Rollouts
-from tabular_rl.factor_graph import FactorGraph, History, Settings
+from tabular_rl.factor_graph import METHODS, FactorGraph, History, Seed, Settings
 from tabular_rl.latent import storage
 from tabular_rl.latent.bits import Bits, Factor
 from tabular_rl.latent.diagnosis.findings import Findings
 from tabular_rl.latent.fitted import Fitted, fit_rollouts, named_bits
 from tabular_rl.latent.fitting.cavity import offsets_for
 from tabular_rl.latent.fitting.likelihood import Options
-from tabular_rl.latent.inference.methods import METHODS
 from tabular_rl.latent.inference.posterior import log_likelihoods, probabilities_of_ones
 from tabular_rl.latent.reading import KnownBits
 from tabular_rl.latent.reports import picture, tables, words
@@ -32,8 +31,6 @@ from tabular_rl.model import EstimatedMDP
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
 class NotFittedError(ValueError, AttributeError):

@@ -13,11 +13,11 @@ from tabular_rl.archive import PathLike
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.checks import number
 from tabular_rl.data import Rollouts, Steps, Transition
-from tabular_rl.factor_graph import History
+from tabular_rl.factor_graph import History, Seed
 from tabular_rl.latent import storage
 from tabular_rl.latent.bits import Bits, StepFunction
 from tabular_rl.latent.events.alternatives import NO_EVENT
-from tabular_rl.latent.model import LatentModel, LogLikelihood, Seed
+from tabular_rl.latent.model import LatentModel, LogLikelihood
 from tabular_rl.latent.structure.prior import FIRST
 from tabular_rl.model import MDP, is_pandas
 

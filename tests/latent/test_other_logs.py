@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabular_rl import Rollouts
+from tabular_rl import Rollouts, io
 from tabular_rl.latent import HiddenContext, HiddenRegime
 from tabular_rl.latent.events.alternatives import NO_EVENT
 from tabular_rl.latent.events.rewards import classify_rewards
@@ -105,6 +105,18 @@ def test_tables_beside_a_reordered_log_are_aligned_or_refused():
     fitted = HiddenContext(seed=0).fit(log, events=by_episode)
     in_order = by_episode.loc[list(log.episode_labels)].to_numpy()
     np.testing.assert_array_equal(*(fitted.predict_proba(log, events=each) for each in (by_episode, in_order)))
+
+
+def test_a_table_read_from_the_same_file_is_not_taken_in_the_logs_order():
+    FITTED.sort_values(["step", "episode"]).to_csv("log.csv", index=False)
+    with pytest.raises(ValueError, match="in another order"):
+        HiddenContext().fit(io.load("log.csv"), events=(pd.read_csv("log.csv").reward == 0).to_frame())
+
+
+def test_episodes_without_their_first_steps_do_not_blur_the_start():
+    log = read(FITTED[(FITTED.step >= 3) | (FITTED.episode % 2 == 0)])
+    starts = [mdp.initial for mdp in HiddenContext(seed=0).fit(log).mdps]
+    np.testing.assert_allclose(starts, np.eye(2, 3), atol=0.05)
 
 
 def test_labels_and_saved_probabilities_meet_the_frames_own_steps():

@@ -128,6 +128,7 @@ def read(table: Table, options: Mapping[str, object]) -> Rollouts:
         columns["episode"] = objects(episode_labels)[episode]
         order = order_of_steps(columns["episode"], **codes, step=columns.get("step"))
     frame = pd.DataFrame({name: pd.Series(column[order], dtype=column.dtype) for name, column in columns.items()})
+    frame.index = order  # So a table that pandas read from the same file is matched with the right steps.
     frame.attrs = attrs
 
     # Names that the user has vouched for must not be taken for misspellings a second time.

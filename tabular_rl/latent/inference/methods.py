@@ -5,13 +5,11 @@ import contextlib
 import numpy as np
 
 from tabular_rl.checks import one_of
-from tabular_rl.factor_graph import TooWideError
+from tabular_rl.factor_graph import METHODS, TooWideError
 from tabular_rl.latent.inference.enumeration import Enumeration, n_states_of
 from tabular_rl.latent.inference.expectations import Inference
 from tabular_rl.latent.inference.separable import SeparableElimination
 from tabular_rl.latent.structure.unrolled import Unrolled
-
-METHODS = ("auto", "exact", "gibbs")
 
 # How many Gibbs sweeps one exact pass replaces. A sampled fit needs a few times as many updates as an exact one.
 SWEEPS_PER_UPDATE = 5

@@ -11,10 +11,9 @@ from scipy import sparse
 from tabular_rl.archive import PathLike
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.checks import number, numeric_array, one_of, whole_number
-from tabular_rl.factor_graph import History, Settings
+from tabular_rl.factor_graph import METHODS, History, Seed, Settings
 from tabular_rl.latent.fitting.likelihood import Options
-from tabular_rl.latent.inference.methods import METHODS
-from tabular_rl.latent.model import NotFittedError, Seed
+from tabular_rl.latent.model import NotFittedError
 from tabular_rl.latent.votes.codings import CODINGS
 from tabular_rl.latent.votes.deference import doubt_of
 from tabular_rl.latent.votes.evidence import shown_coding
