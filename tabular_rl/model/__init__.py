@@ -5,6 +5,7 @@
 
 from tabular_rl.model.building.columns import first_bad_number
 from tabular_rl.model.building.rounding import SUM_TOLERANCE, remove_negative_noise, sum_complaint, unexplained_sums
+from tabular_rl.model.components import Components
 from tabular_rl.model.estimated import EstimatedMDP
 from tabular_rl.model.function import from_function
 from tabular_rl.model.grid import Grid
@@ -23,6 +24,7 @@ __all__ = [  # noqa: RUF022
     "MDP",
     "MRP",
     "Average",
+    "Components",
     "Discounted",
     "EstimatedMDP",
     "FiniteHorizon",

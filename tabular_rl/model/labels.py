@@ -6,6 +6,8 @@ from typing import SupportsInt
 
 import numpy as np
 
+from tabular_rl.model.components import Components
+
 Labels = Sequence[Hashable]
 """One distinct name for each state or action. `range(n)` means that they only have their numbers."""
 
@@ -25,12 +27,12 @@ def checked_labels(kind: str, labels: object, count: int | None = None) -> Label
         return range(count)
     if not isinstance(labels, Iterable):
         raise TypeError(f"{kind}_labels must be a list of names, not {labels!r}")
-    if not isinstance(labels, range | NamesAsMet):
+    if not isinstance(labels, range | Components | NamesAsMet):
         labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
     if count is not None and len(labels) != count:
         raise ValueError(f"{kind}_labels has {len(labels)} entries for {count} {kind}s")
     try:
-        if not isinstance(labels, range) and len(set(labels)) < len(labels):
+        if not isinstance(labels, range | Components) and len(set(labels)) < len(labels):
             raise ValueError(f"{kind}_labels holds {Counter(labels).most_common(1)[0][0]!r} more than once")
     except TypeError as error:
         raise ValueError(f"{kind}_labels must be hashable, such as strings, numbers or tuples ({error})") from None
@@ -55,6 +57,8 @@ def listed(labels: Labels) -> str:
 
 
 def describe(kind: str, labels: Labels, index: SupportsInt) -> str:
-    """How messages name a state or an action: `state 3`, or `state 3 ('worn')`."""
+    """How messages name a state or an action: `state 3`, `state 3 ('worn')` or `state 3 (fresh=0, old=3)`."""
+    if isinstance(labels, Components):
+        return f"{kind} {index} ({labels.text(int(index))})"
     label = labels[int(index)]
     return f"{kind} {index}" if label == int(index) else f"{kind} {index} ({label!r})"

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable
 from numbers import Real
 from typing import cast
 
+from tabular_rl.model.components import Components
+
 # Leading zeros make a code, such as 007, and not a number.
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[+-][0-9]+)?")
 _LEADING_ZEROS = re.compile(r"^0+(?=[0-9])")
@@ -74,6 +76,8 @@ def spelt_as(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[Hash
 
 def places_among(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[int]:
     """Each label's place among the `known` ones, however it is spelt, or -1."""
+    if isinstance(known, Components):
+        return [known.place(label) for label in labels]
     place_of = {label: place for place, label in enumerate(known)}
     return [place_of.get(label, -1) for label in spelt_as(labels, place_of)]
 
