@@ -44,10 +44,11 @@ def _count_repeats(problem: Problem, discount: float, repeats: Floats) -> None:
     for state in range(len(problem.first_row) - 1):
         for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
             begin, end = entries(problem, row)
-            stay = 0.0
+            # Summing the ways to leave keeps a rare one, which `1 - stay` would lose to rounding.
+            leaving = problem.ending[row] if problem.can_end else 0.0
             for entry in range(begin, end):
-                stay += problem.probability[entry] * (problem.successor[entry] == state)
-            repeats[row] = 1 / (1 - discount * stay)
+                leaving += problem.probability[entry] * (problem.successor[entry] != state)
+            repeats[row] = 1 / (1 - discount + discount * leaving)
 
 
 @functools.cache

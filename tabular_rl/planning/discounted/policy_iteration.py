@@ -13,6 +13,7 @@ from tabular_rl.arrays import Floats, Ints
 from tabular_rl.planning.chains.linear import ChainSolver
 from tabular_rl.planning.chains.sweeps import BEST_REDUCTION, Sweeps
 from tabular_rl.planning.core.bellman import advantages
+from tabular_rl.planning.core.components import acyclic_order
 from tabular_rl.planning.core.graph import flow_order
 from tabular_rl.planning.core.problem import Problem
 from tabular_rl.planning.discounted.estimate import Estimate, Residuals
@@ -56,7 +57,8 @@ class PolicyEvaluation:
     """Moves an estimate's values to those of its policy, by solving `step = residual + discount * P step`.
 
     Unless it is `exact`, it solves no more accurately than the next improvement needs (inexact policy iteration), and
-    adds Gauss-Seidel sweeps when the policy converges slowly.
+    adds Gauss-Seidel sweeps when the policy converges slowly. A problem without cycles needs just one such sweep,
+    from downstream to upstream, to reach the optimal values.
     """
 
     solves_for_policy = True
@@ -74,9 +76,16 @@ class PolicyEvaluation:
         self._gauss_seidel: GaussSeidel | None = None
         self._stagnation = Stagnation(_PROGRESS)
         self._repeats_of_policy = 0
+        self._acyclic_order = None if exact else acyclic_order(estimate.problem)
 
     def evaluate(self, residuals: Residuals, rule: StoppingRule) -> None:
         estimate = self._estimate
+        if self._acyclic_order is not None:
+            values = np.zeros(len(estimate.values))
+            GaussSeidel(estimate.problem, estimate.discount, self._acyclic_order).sweep(values, 0.0)
+            estimate.add(values - estimate.values)
+            self._acyclic_order = None  # Should rounding leave anything to do, the usual steps do it.
+            return
         if self._repair is not None and residuals.changed:
             rows = self._repair(estimate.rows)
             if rows is not estimate.rows:

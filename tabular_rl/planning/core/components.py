@@ -1,0 +1,130 @@
+"""Strongly connected components, by Tarjan's (1972) depth-first search, with one mark a state (Pearce 2016)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tabular_rl.arrays import Bools, Ints
+from tabular_rl.jit import inline, kernel
+from tabular_rl.planning.core.problem import Problem
+
+_UNSEEN = 0
+_NO_STATE = -1
+_EVERY_ALLOWED_ROW = np.empty(0, dtype=bool)
+
+
+class StrongComponents(NamedTuple):
+    """Components are numbered from downstream: a usable row leads only to its own component and to lower ones.
+
+    Attributes:
+        number: (S,) each state's component.
+        order: (S,) the states by component. Within one, they come as the search finished with them.
+        n_components: How many there are.
+    """
+
+    number: Ints
+    order: Ints
+    n_components: int
+
+
+class _Path(NamedTuple):
+    """The search's stack. For each state on it: the next row and entry to follow, and the time when it was entered."""
+
+    state: Ints
+    row: Ints
+    entry: Ints
+    entered: Ints
+
+
+def strong_components(problem: Problem, usable: Bools | None = None) -> StrongComponents:
+    """Of the graph of the `usable` rows, which by default are the allowed ones."""
+    marks, order, count = _searched(problem, usable, stops_at_cycle=False)
+    return StrongComponents(problem.n_states - marks, order, count)
+
+
+def acyclic_order(problem: Problem) -> Ints | None:
+    """The states, each after all others that it can lead to, or `None` if there is a cycle other than staying put.
+
+    The search stops at the first cycle, so for most problems that have one it costs almost nothing.
+    """
+    _, order, count = _searched(problem, None, stops_at_cycle=True)
+    return order if count == problem.n_states else None
+
+
+def _searched(problem: Problem, usable: Bools | None, *, stops_at_cycle: bool) -> tuple[Ints, Ints, int]:
+    marks, order = np.zeros((2, problem.n_states), dtype=np.int32)
+    waiting, *path = np.empty((5, problem.n_states), dtype=np.int32)
+    # A read-only array would compile the kernel again.
+    rows = _EVERY_ALLOWED_ROW if usable is None else np.require(usable, requirements="CW")
+    count = _search(problem, rows, stops_at_cycle, marks, _Path(*path), waiting, order)
+    return marks, order, count
+
+
+@kernel()
+def _search(
+    problem: Problem, usable: Bools, stops_at_cycle: bool, marks: Ints, path: _Path, waiting: Ints, order: Ints
+) -> int:
+    """Fills `order` and returns the number of components, or 0 if it stopped at a cycle.
+
+    A state's mark is first the earliest time of entry that it is known to lead back to. Once its component `c` is
+    complete, the mark is `S - c`. The clock goes back as states are placed, so that this is later than any time.
+    """
+    size = len(marks)
+    clock = count = n_placed = n_waiting = 0
+    for root in range(size):
+        depth = -1
+        fresh = root if marks[root] == _UNSEEN else _NO_STATE
+        while fresh != _NO_STATE or depth >= 0:
+            if fresh != _NO_STATE:
+                depth += 1
+                clock += 1
+                marks[fresh] = path.entered[depth] = clock
+                path.state[depth] = fresh
+                path.row[depth] = problem.first_row[fresh]
+                path.entry[depth] = problem.start[problem.first_row[fresh]]
+            fresh = _next_unseen(problem, usable, marks, path, depth)
+            state = path.state[depth]
+            is_root = marks[state] == path.entered[depth]
+            if stops_at_cycle and not is_root:
+                return 0
+            if fresh != _NO_STATE:
+                continue
+
+            waiting[n_waiting] = state
+            n_waiting += 1
+            if is_root:  # It and the waiting states that were entered after it make a component.
+                first = n_waiting - 1
+                while first > 0 and marks[waiting[first - 1]] >= path.entered[depth]:
+                    first -= 1
+                for member in waiting[first:n_waiting]:
+                    marks[member] = size - count
+                    order[n_placed] = member
+                    n_placed += 1
+                clock -= n_waiting - first
+                n_waiting = first
+                count += 1
+            depth -= 1
+    return count
+
+
+@inline()
+def _next_unseen(problem: Problem, usable: Bools, marks: Ints, path: _Path, depth: int) -> int:
+    """Follows the entries of the path's last state up to one that leads somewhere new, lowering its mark on the way.
+
+    That entry is followed again on return, when its successor has a mark.
+    """
+    state = path.state[depth]
+    lowest, begin = marks[state], path.entry[depth]
+    for row in range(np.uint32(path.row[depth]), np.uint32(problem.first_row[state + 1])):
+        end = problem.start[row + 1]
+        if usable[row] if len(usable) else problem.reward[row] > -np.inf:
+            for entry in range(np.uint32(begin), np.uint32(end)):
+                successor: int = problem.successor[entry]
+                mark = marks[np.uint32(successor)]
+                if mark == _UNSEEN:
+                    marks[state], path.row[depth], path.entry[depth] = lowest, row, entry
+                    return successor
+                lowest = min(lowest, mark)
+        begin = end
+    marks[state] = lowest
+    return _NO_STATE
