@@ -1,7 +1,6 @@
-"""Values and a policy on their way to the optimum, and the greedy step that improves the policy."""
+"""The greedy step that improves a policy, and the `Approximation` of a stored problem."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +11,8 @@ from tabular_rl.jit import in_threads, inline, kernel
 from tabular_rl.planning.core.answer import Start
 from tabular_rl.planning.core.backup import BELLMAN, Backup, RowValue, Settings, advantage, prefetch_row
 from tabular_rl.planning.core.bellman import advantages, best_rows
-from tabular_rl.planning.core.problem import EPS, Problem
+from tabular_rl.planning.core.problem import EPS, Block, Problem
+from tabular_rl.planning.discounted.approximation import Approximation, Residuals
 
 _ONE = np.uint64(1)
 # A batch of this many rows, with its advantages and errors, stays in the fastest cache.
@@ -21,53 +21,23 @@ _ROWS_PER_BATCH = 512
 _ROUNDINGS_PER_BOUND = 8
 
 
-class Residuals(NamedTuple):
-    """What an improvement proves about values `v` and the improved policy: `low <= T_policy v - v <= T v - v <= high`.
-
-    Attributes:
-        low: The least residual of the policy in any state, less its rounding error.
-        high: The greatest residual of any action in any state, plus its rounding error.
-        rounding: The largest of those rounding errors.
-        changed: How many states changed their action.
-    """
-
-    low: float
-    high: float
-    rounding: float
-    changed: int
-
-    @property
-    def span(self) -> float:
-        return self.high - self.low
-
-
-class Estimate:
-    """Values and a policy. `add` moves the values, and `improve` makes the policy greedy for them.
+class Estimate(Approximation):
+    """Values and a policy for a stored problem.
 
     `improve` skips the rows that cannot be the best (action elimination; Hastings and van Nunen 1976). An action value
     rises by at most the discount times the largest rise of any value. So a row's last action value, plus all such
     rises since, is an upper bound on its present one. That needs a backup whose reduction is the maximum.
-
-    Attributes:
-        values: (S,).
-        rows: (S,) the policy.
-        residual: (S,) the policy's `T_policy v - v`, as of the last improvement.
-        least: The least value.
-        greatest: The greatest value.
-        largest_residual: The largest residual in absolute value. At first that is the largest of the best rewards.
     """
 
     def __init__(self, problem: Problem, discount: float, start: Start, backup: Backup = BELLMAN) -> None:
+        super().__init__(problem.n_states, discount, problem.can_end)
         self.problem = problem
-        self.discount = discount
         self.backup = backup
         self._most_rows = int((problem.first_row[1:] - problem.first_row[:-1]).max())
         # A row's action value is at most `_upper_bounds[row] + _total_rise`. At values of 0 it is the reward.
         self._upper_bounds = problem.reward.copy()
         self._total_rise = 0.0
 
-        self.values: Floats = np.zeros(problem.n_states)
-        self.least = self.greatest = 0.0
         self.rows = best_rows(problem, self._upper_bounds)
         self.largest_residual = float(np.abs(problem.reward[self.rows]).max())
         if start.rows is not None:
@@ -76,25 +46,15 @@ class Estimate:
         if start.values is not None:
             self.add(start.values)
 
-    @property
-    def largest_value(self) -> float:
-        """In absolute value."""
-        return max(-self.least, self.greatest)
-
-    def add(self, step: Floats, offset: float = 0.0) -> None:
-        """Adds `step - offset` to the values."""
+    def add(self, step: Floats, offset: float = 0.0) -> float:
         largest_before = self.largest_value
-        rise, self.least, self.greatest = _add(self.values, step, offset)
-        if math.isnan(rise):
-            raise ValueError("the values overflow double precision; scale the rewards down")
-        if self.problem.can_end:
-            rise = max(rise, 0.0)  # The end is a state whose value stays at 0.
+        rise = super().add(step, offset)
         self._total_rise += self.discount * rise
         size = abs(self._total_rise) + largest_before + self.largest_value + self.largest_residual
         self._total_rise += _ROUNDINGS_PER_BOUND * EPS * size
+        return rise
 
     def improve(self, least_gain: float = 0.0) -> Residuals:
-        """Makes the policy greedy, wherever that gains more than `least_gain`, and updates its residuals."""
         problem = self.problem
         by_thread = in_threads(
             _improvement_kernel(self.backup.row_value),
@@ -112,41 +72,33 @@ class Estimate:
             self._most_rows,
             least_gain,
         )
-        if len(by_thread) == 1:
-            return self._residuals(*by_thread[0])
-        lows, highs, roundings, changes = zip(*by_thread, strict=True)
-        return self._residuals(min(lows), max(highs), max(roundings), sum(changes))
+        return self._combined(by_thread)
+
+    def unpaid_chain(self) -> Problem:
+        return self.problem.chain(self.rows).unpaid()
 
     def follow(self, rows: Ints) -> None:
         """Switches to another policy."""
         self.rows[:] = rows
         self.residual, _ = advantages(self.problem.chain(rows), self.values, self.discount, self.backup)
 
-    def policy_residuals(self) -> Residuals:
-        """The range of the residuals of a policy that did not come from `improve`. It proves nothing."""
-        return self._residuals(float(self.residual.min()), float(self.residual.max()), 0.0, len(self.rows))
 
-    def _residuals(self, low: float, high: float, rounding: float, changed: int) -> Residuals:
-        if self.problem.can_end:  # The end is a state whose residual is 0.
-            low, high = min(low, 0.0), max(high, 0.0)
-        self.largest_residual = max(-low, high)
-        return Residuals(low, high, rounding, changed)
+def improve_block(
+    block: Block, values: Floats, discount: float, rows: Ints, residual: Floats, least_gain: float
+) -> list[tuple[float, float, float, int]]:
+    """The improvement step on one block, with no action eliminated. It returns `Residuals` for each part of it.
 
-
-@kernel()
-def _add(values: Floats, step: Floats, offset: float) -> tuple[float, float, float]:
-    """Returns the largest rise, which is NaN after an overflow, and the least and greatest new value."""
-    rise = greatest = -np.inf
-    least = np.inf
-    total = 0.0
-    for state in range(len(values)):
-        new = values[state] + (step[state] - offset)
-        rise = max(rise, new - values[state])
-        least = min(least, new)
-        greatest = max(greatest, new)
-        total += new
-        values[state] = new
-    return rise if np.isfinite(total) else np.nan, least, greatest
+    `values`, `rows` and `residual` cover all states. The last two are updated.
+    """
+    problem, states, block_rows = block
+    own_rows = rows[states] - block_rows.start
+    upper_bounds = np.where(problem.allowed, np.inf, -np.inf)
+    most_rows = int(np.diff(problem.first_row).max())
+    shared = (problem, values, discount, BELLMAN.settings, values[states], own_rows, residual[states], upper_bounds)
+    improve = _improvement_kernel(BELLMAN.row_value)
+    parts = in_threads(improve, problem.n_states, problem.work, *shared, 0.0, most_rows, least_gain)
+    rows[states] = own_rows + block_rows.start
+    return parts
 
 
 class _Batch(NamedTuple):

@@ -39,14 +39,15 @@ from tabular_rl.planning.core.methods import (
 )
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import EPS, Problem
-from tabular_rl.planning.discounted.estimate import Estimate, Residuals
+from tabular_rl.planning.discounted.approximation import Approximation, Residuals
+from tabular_rl.planning.discounted.estimate import Estimate
 from tabular_rl.planning.discounted.policy_iteration import PolicyEvaluation, Repair
 from tabular_rl.planning.discounted.stopping import StoppingRule, midpoint_shift
 from tabular_rl.planning.discounted.value_iteration import PartialEvaluation
 
 
 class EvaluationStep(Protocol):
-    """Step 1, for one `Estimate`.
+    """Step 1, for one `Approximation`.
 
     Attributes:
         solves_for_policy: Whether it aims at the policy's own values, so that repeating it only adds digits.
@@ -71,11 +72,15 @@ def solve_discounted(
     start: Start = COLD,
     method: IterativeMethod = DEFAULT_METHOD,
 ) -> Answer:
+    """The `proven_answer` of a stored problem."""
+    return proven_answer(*iterate(problem, discount, monitor, tol, start, method))
+
+
+def proven_answer(estimate: Approximation, residuals: Residuals) -> Answer:
     """Values within MacQueen's interval, the greedy policy, and the interval's width as the bound."""
-    estimate, residuals = iterate(problem, discount, monitor, tol, start, method)
     values = estimate.values + midpoint_shift(estimate, residuals)
     rounding = 2 * EPS * float(np.abs(values).max())  # Of that sum.
-    return Answer(values, estimate.rows, residuals.span / (1 - discount) + rounding)
+    return Answer(values, estimate.rows, residuals.span / (1 - estimate.discount) + rounding)
 
 
 def iterate(
@@ -100,11 +105,11 @@ def iterate(
     residuals = estimate.policy_residuals() if start.values is None else estimate.improve()
 
     step = _evaluation_step(method, estimate, repair)
-    residuals = _repeat(step, estimate, residuals, rule, monitor)
+    residuals = repeat(step, estimate, residuals, rule, monitor)
     if not rule.is_met and not step.is_exact:
         # Rounding can keep sweeps cycling, and rough evaluations keep policies changing, just short of the target.
         exact_step = PolicyEvaluation(estimate, repair, exact=True)
-        residuals = _repeat(exact_step, estimate, residuals._replace(changed=1), rule, monitor)
+        residuals = repeat(exact_step, estimate, residuals._replace(changed=1), rule, monitor)
     if not rule.is_met:
         raise ConvergenceError(rule.explain_failure())
     return estimate, residuals
@@ -120,8 +125,8 @@ def _evaluation_step(method: IterativeMethod, estimate: Estimate, repair: Repair
             assert_never(method)
 
 
-def _repeat(
-    step: EvaluationStep, estimate: Estimate, residuals: Residuals, rule: StoppingRule, monitor: Monitor
+def repeat(
+    step: EvaluationStep, estimate: Approximation, residuals: Residuals, rule: StoppingRule, monitor: Monitor
 ) -> Residuals:
     """The three steps, until the rule is met or the evaluation step stalls. Returns the last residuals."""
     residuals = residuals._replace(changed=max(1, residuals.changed))  # To this step, the first policy is a new one.

@@ -16,7 +16,8 @@ from tabular_rl.planning.core.bellman import advantages
 from tabular_rl.planning.core.components import acyclic_order
 from tabular_rl.planning.core.graph import flow_order
 from tabular_rl.planning.core.problem import Problem
-from tabular_rl.planning.discounted.estimate import Estimate, Residuals
+from tabular_rl.planning.discounted.approximation import Residuals
+from tabular_rl.planning.discounted.estimate import Estimate
 from tabular_rl.planning.discounted.gauss_seidel import GaussSeidel
 from tabular_rl.planning.discounted.stopping import NEAR_FLOOR, PATIENCE, Stagnation, StoppingRule
 

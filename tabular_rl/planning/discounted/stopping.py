@@ -3,7 +3,7 @@
 import math
 
 from tabular_rl.planning.core.problem import EPS
-from tabular_rl.planning.discounted.estimate import Estimate, Residuals
+from tabular_rl.planning.discounted.approximation import Approximation, Residuals
 
 # Even the nearest doubles to the true values leave residuals of a few roundings of the values' size, and each residual
 # is widened by its own rounding error. These multiples of the two are safely within reach.
@@ -27,12 +27,12 @@ def effective_horizon(discount: float) -> float:
     return 1 / (1 - discount) if discount < 1 else 1.0
 
 
-def midpoint_shift(estimate: Estimate, residuals: Residuals) -> float:
+def midpoint_shift(estimate: Approximation, residuals: Residuals) -> float:
     """The constant that moves the values into MacQueen's interval, to its middle.
 
     Where episodes can end it is 0: the values lie in the interval already, and those near the end stay accurate.
     """
-    if estimate.problem.can_end:
+    if estimate.can_end:
         return 0.0
     return (residuals.low + residuals.high) / 2 * effective_horizon(estimate.discount)
 
@@ -47,7 +47,7 @@ class StoppingRule:
         least_gain: What an action must gain, beyond its rounding error, to replace the current one.
     """
 
-    def __init__(self, estimate: Estimate, tol: float | None) -> None:
+    def __init__(self, estimate: Approximation, tol: float | None) -> None:
         self._estimate = estimate
         self._tol = tol
         self._horizon = effective_horizon(estimate.discount)

@@ -2,8 +2,8 @@
 
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.planning.core.bellman import look_ahead
-from tabular_rl.planning.core.problem import Problem
-from tabular_rl.planning.discounted.estimate import Estimate, Residuals
+from tabular_rl.planning.core.problem import Problem, RowSource
+from tabular_rl.planning.discounted.approximation import Approximation, Residuals
 from tabular_rl.planning.discounted.stopping import NEAR_FLOOR, PATIENCE, Stagnation, StoppingRule, effective_horizon
 
 
@@ -13,7 +13,7 @@ class PartialEvaluation:
     solves_for_policy = False
     is_exact = False
 
-    def __init__(self, estimate: Estimate, sweeps: int) -> None:
+    def __init__(self, estimate: Approximation, sweeps: int) -> None:
         self._estimate = estimate
         self._sweeps = sweeps
         self._stagnation = Stagnation(factor=1.0)
@@ -22,7 +22,7 @@ class PartialEvaluation:
         estimate = self._estimate
         change = estimate.residual  # That is what the greedy backup adds.
         if self._sweeps > 0:
-            change = change_by_sweeps(estimate.problem, estimate.rows, change, estimate.discount, self._sweeps)
+            change = sum_of_terms(estimate.unpaid_chain(), change, estimate.discount, self._sweeps)
         estimate.add(change)
 
     def has_stalled(self, residuals: Residuals, rule: StoppingRule) -> bool:
@@ -38,14 +38,20 @@ def change_by_sweeps(
 ) -> Floats:
     """What a backup and `sweeps` further ones under the policy `rows` add to values with this (S,) `residual`.
 
-    The first backup adds the residual, and each later one the discounted expectation of what the last one added. With
-    `damping`, each backup goes only `1 - damping` of the way.
+    With `damping`, each backup goes only `1 - damping` of the way.
+    """
+    if sweeps == 0:
+        return (1 - damping) * residual
+    return sum_of_terms(problem.chain(rows).unpaid(), residual, discount, sweeps, damping)
+
+
+def sum_of_terms(chain: RowSource, residual: Floats, discount: float, sweeps: int, damping: float = 0.0) -> Floats:
+    """`change_by_sweeps`, on the policy's unpaid chain.
+
+    The first backup adds the residual, and each later one the discounted expectation of what the last one added.
     """
     term = (1 - damping) * residual
     change = term.copy()
-    if sweeps == 0:
-        return change
-    chain = problem.chain(rows).unpaid()
     for _ in range(sweeps):
         expected = look_ahead(chain, term, (1 - damping) * discount)
         term = expected + damping * term if damping else expected
