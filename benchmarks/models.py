@@ -1,4 +1,4 @@
-"""Models for the planner's benchmark, as plain arrays that every solver starts from."""
+"""The plain arrays that every solver in the planner's benchmark starts from, and the models that tests share."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,41 @@ class Arrays(NamedTuple):
     transitions: object  # Sparse (S*A, S), or dense (S, A, S).
     rewards: np.ndarray  # (S, A); -inf forbids an action.
     discount: float
+    objective: str = "discounted"  # Or "total", "average" or "horizon".
+    steps: int = 0  # Of a horizon.
 
 
-def from_successors(successors, probabilities, rewards, discount):
-    """From (S, A, width) next states, and probabilities that broadcast to that shape."""
+def sized(build, size, *arguments):
+    """A function of `scale` that calls `build` with that multiple of `size`, but no less than 4."""
+    return lambda scale=1.0: build(max(round(scale * size), 4), *arguments)
+
+
+def from_successors(successors, probabilities, rewards, discount, objective="discounted", steps=0):
+    """From (S, A, width) next states, and probabilities that broadcast to that shape. Forbidden rows are empty."""
     n_states, n_actions, width = successors.shape
     start = np.arange(0, successors.size + 1, width, dtype=np.int32)
     data = np.broadcast_to(probabilities, successors.shape).flatten()
     columns = successors.astype(np.int32).ravel()
+    if rewards is not None:
+        is_forbidden = np.repeat(np.isneginf(rewards), width)
+        data[is_forbidden], columns[is_forbidden] = 0, 0
     matrix = sparse.csr_matrix((data, columns, start), shape=(n_states * n_actions, n_states))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    return Arrays(matrix, rewards, discount)
+    return Arrays(matrix, rewards, discount, objective, steps)
+
+
+def end_at(is_end, successors, rewards):
+    """Makes those states absorbing and free, in place."""
+    successors[is_end] = np.flatnonzero(is_end)[:, None, None]
+    rewards[is_end] = 0.0
+
+
+def as_dense(model):
+    """The same model with an (S, A, S) array. Forbidden actions lead to state 0, so that every row sums to 1."""
+    transitions = model.transitions.toarray().reshape(*model.rewards.shape, -1)
+    transitions[np.isneginf(model.rewards), 0] = 1.0
+    return model._replace(transitions=transitions)
 
 
 def random(n_states, n_actions, width, discount, seed=0):
@@ -55,8 +78,7 @@ def grid(side, discount, walls=0.2, slip=0.2, pits=0.0, seed=0):
     probabilities = np.array([1 - slip, slip / 2, slip / 2])
     rewards = (successors == state[-1]) @ probabilities if pits else np.full((side * side, 4), -1.0)
     is_absorbing = (rng.random(side * side) < pits) | (state == state[-1])
-    successors[is_absorbing] = state[is_absorbing, None, None]
-    rewards[is_absorbing] = 0.0
+    end_at(is_absorbing, successors, rewards)
     return from_successors(successors, probabilities, rewards, discount)
 
 
@@ -119,7 +141,7 @@ def shuffled(model, seed=0):
     rows = (order[:, None] * n_actions + np.arange(n_actions)).ravel()
     matrix = model.transitions[rows][:, order]
     matrix.sort_indices()
-    return Arrays(matrix, model.rewards[order], model.discount)
+    return model._replace(transitions=matrix, rewards=model.rewards[order])
 
 
 MAIN = {
