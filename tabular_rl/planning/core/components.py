@@ -55,7 +55,7 @@ def _searched(problem: Problem, usable: Bools | None, *, stops_at_cycle: bool) -
     marks, order = np.zeros((2, problem.n_states), dtype=np.int32)
     waiting, *path = np.empty((5, problem.n_states), dtype=np.int32)
     # A read-only array would compile the kernel again.
-    rows = _EVERY_ALLOWED_ROW if usable is None else np.require(usable, requirements="CW")
+    rows = _EVERY_ALLOWED_ROW if usable is None else np.require(usable, requirements=["C", "W"])
     count = _search(problem, rows, stops_at_cycle, marks, _Path(*path), waiting, order)
     return marks, order, count
 
