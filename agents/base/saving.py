@@ -10,7 +10,7 @@ import numpy as np
 from tabular_rl.agents.learner.schedules import Schedule
 from tabular_rl.archive import PathLike, read_archive, write_archive
 from tabular_rl.arrays import Array
-from tabular_rl.model import MDP, Labels, NamesAsMet, Objective, listed, places
+from tabular_rl.model import MDP, Components, Labels, NamesAsMet, Objective, listed, places
 
 # Version 2 added labels and subclasses, and stores an objective only if one was given.
 _FORMAT = ("agent", 2)
@@ -56,7 +56,11 @@ class SavedAgent:
             "objective": self.objective and [type(self.objective).__name__, vars(self.objective)],
             "steps": self.steps,
             "model": self.fingerprint,
-            "labels": {kind: names for kind, names in self.labels.items() if not isinstance(names, range)},
+            "labels": {
+                kind: names.sizes if isinstance(names, Components) else names
+                for kind, names in self.labels.items()
+                if not isinstance(names, range)
+            },
             "labels_as_met": [kind for kind, names in self.labels.items() if isinstance(names, NamesAsMet)],
         }
         write_archive(path, *_FORMAT, header, self.arrays)
@@ -88,7 +92,10 @@ class SavedAgent:
     def require_labels(self, labels: Mapping[str, Labels]) -> None:
         """Refuses an environment whose states or actions, as `labels_of` gives them, are others or in another order."""
         for kind, own in self.labels.items():
-            if places(kind, own, labels[kind]) is not None:
+            if (
+                places(kind, _as_components_match(own, labels[kind]), _as_components_match(labels[kind], own))
+                is not None
+            ):
                 raise ValueError(
                     f"its {kind}s are {listed(own)}, but the environment's are {listed(labels[kind])}; build the model "
                     f"with the same {kind}_labels in the same order, or with {kind}_labels=None to go by position"
@@ -101,19 +108,30 @@ def _stored_labels(names: Mapping[str, Labels], as_met: list[str], sizes: tuple[
     for kind, count in zip(("state", "action"), sizes, strict=True):
         if kind not in names:
             labels[kind] = range(count)
+        elif isinstance(stored := names[kind], Mapping):
+            labels[kind] = Components(stored)
         else:
             labels[kind] = NamesAsMet(names[kind]) if kind in as_met else tuple(names[kind])
     return labels
 
 
+def _as_components_match(labels: Labels, other: Labels) -> Labels:
+    """A tuple is stored as JSON's `[1, 2]`, which components know as `(1, 2)`."""
+    if not isinstance(other, Components) or isinstance(labels, range | Components):
+        return labels
+    return [str(label).replace("[", "(").replace("]", ")") for label in labels]
+
+
 def labels_of(mdp: MDP | None, n_states: int, n_actions: int) -> dict[str, Labels]:
-    """The labels of states and of actions, as strings and integers that are equal whenever the labels are."""
+    """The labels of states and of actions, in a form for JSON that is equal whenever the labels are."""
     if mdp is None:
         return {"state": range(n_states), "action": range(n_actions)}
     return {"state": _comparable(mdp.state_labels), "action": _comparable(mdp.action_labels)}
 
 
 def _comparable(labels: Labels) -> Labels:
+    if isinstance(labels, Components):
+        return labels
     # The default `repr` is an address in memory, which names nothing in another process.
     if labels == range(len(labels)) or type(labels[0]).__repr__ is object.__repr__:
         return range(len(labels))

@@ -65,9 +65,10 @@ class _StatesByName:
     def __init__(self, controller: Controller[int], labels: Labels, mdp: MDP) -> None:
         self._controller = controller
         self._own_state = _places("state", labels, mdp.state_labels)
-        unknown = list(itertools.compress(mdp.state_labels, (self._own_state == _MISSING) & ~mdp.terminal))
-        if unknown:
-            raise ValueError(f"the agent's labels lack the states {listed(unknown)}; give both the same state_labels")
+        unknown = np.flatnonzero((self._own_state == _MISSING) & ~mdp.terminal)
+        if len(unknown):
+            names = listed(mdp.state_labels, unknown)
+            raise ValueError(f"the agent's labels lack the states {names}; give both the same state_labels")
 
     def reset(self) -> None:
         self._controller.reset()

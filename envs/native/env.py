@@ -11,7 +11,7 @@ from tabular_rl import plotting
 from tabular_rl.arrays import Bools, Ints, frozen
 from tabular_rl.checks import one_of
 from tabular_rl.envs.gym_types import Env, Info, Observation
-from tabular_rl.envs.native.observations import Observations
+from tabular_rl.envs.native.observations import Observations, component_features
 from tabular_rl.envs.native.simulator import Simulator, sample_allowed, sample_outcome, sample_start, simulator_of
 from tabular_rl.envs.registry import RENDER_METADATA
 from tabular_rl.model import MDP, describe, state_number
@@ -44,7 +44,8 @@ class TabularMDPEnv(Env):
         transitions: An `MDP`, or transitions in any form that `MDP` takes.
         rewards: Rewards for those transitions.
         mdp: The `MDP`, by name, as `gym.make` needs.
-        observation: "index", "one-hot", or an (S, D) table of features.
+        observation: "index", "one-hot", an (S, D) table of features, or "components" for those of a model that has
+            them, each scaled to run from 0 to 1.
         on_invalid: "random" plays a forbidden action as a random allowed one; "raise" raises.
         render_mode: "ansi" or "rgb_array".
         shown_mask: (S, A) booleans for `action_masks()` to show instead of the model's mask. Like the mask of
@@ -85,6 +86,8 @@ class TabularMDPEnv(Env):
         self._shown_mask = None if shown_mask is None else frozen(np.array(shown_mask, dtype=bool))
         if self.shown_mask.shape != self.mdp.action_mask.shape:
             raise ValueError(f"shown_mask must have shape {self.mdp.action_mask.shape}, not {self.shown_mask.shape}")
+        if isinstance(observation, str) and observation == "components":
+            observation = component_features(self.mdp)
         self.observations = Observations(self.mdp.n_states, observation)
         self.observation_space = self.observations.new_space()
         self.action_space = gym.spaces.Discrete(self.mdp.n_actions)
@@ -103,7 +106,7 @@ class TabularMDPEnv(Env):
 
     @mdp.setter
     def mdp(self, mdp: MDP) -> None:
-        if mdp.rewards.shape != self._mdp.rewards.shape:
+        if mdp.action_mask.shape != self._mdp.action_mask.shape:
             raise ValueError(f"{mdp} does not fit this environment's spaces; make a new environment for it")
         self._mdp = mdp
         self._derive_from_model()

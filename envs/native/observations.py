@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tabular_rl.arrays import Array, Bools, Floats, Ints, frozen
 from tabular_rl.checks import numeric_array, one_of
 from tabular_rl.envs.gym_types import Observation, Space
-from tabular_rl.model import MDP
+from tabular_rl.model import MDP, Components
 
 MaskReader = Callable[[], Bools | None]
 
@@ -107,6 +107,17 @@ class Observations:
     def _states_by_features(self) -> dict[bytes, int]:
         assert self.features is not None
         return {row.tobytes(): state for state, row in enumerate(self.features)}
+
+
+def component_features(mdp: MDP) -> Floats:
+    """(S, components) each state's components, scaled to run from 0 to 1, as networks prefer."""
+    labels = mdp.state_labels
+    if not isinstance(labels, Components):
+        raise ValueError("observation='components' needs a model whose states have them, such as one from from_step")
+    features = np.empty((*labels.shape, len(labels.shape)), dtype=np.float32)
+    for place, values in enumerate(np.indices(labels.shape, sparse=True)):
+        features[..., place] = values / max(values.max(), 1)
+    return features.reshape(len(labels), -1)
 
 
 def _checked_features(table: ArrayLike, n_states: int) -> Floats:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints, frozen
-from tabular_rl.jit import inline, kernel
+from tabular_rl.jit import call_sampler, inline, kernel
 from tabular_rl.model import MDP
 from tabular_rl.streams import uniform
 
@@ -22,6 +22,8 @@ _ENDLESS = 2**62
 class Simulator(NamedTuple):
     """A model laid out for sampling. Row `state * n_actions + action` lists the outcomes of that pair.
 
+    A model that is given by a step function lists none, and has a `sampler` instead.
+
     Attributes:
         start: (S * A + 1,) where each row's outcomes begin in the next four arrays.
         cumulative: For each outcome, its probability plus those before it in its row.
@@ -31,6 +33,7 @@ class Simulator(NamedTuple):
         allowed: (S * A,) whether each row's action is allowed.
         first_states: The states in which an episode can start.
         first_cumulative: Their cumulative probabilities; empty if they are equally likely.
+        sampler: The address of the compiled step function, or 0. It is valid only while the model lives.
     """
 
     start: Ints
@@ -43,6 +46,7 @@ class Simulator(NamedTuple):
     first_cumulative: Floats
     n_actions: int
     time_limit: int
+    sampler: int
 
 
 _simulators: weakref.WeakKeyDictionary[MDP, Simulator] = weakref.WeakKeyDictionary()
@@ -81,6 +85,7 @@ def _new_simulator(mdp: MDP) -> Simulator:
         first_cumulative=frozen(np.empty(0) if is_uniform else np.cumsum(first_probabilities)),
         n_actions=mdp.n_actions,
         time_limit=min(mdp.time_limit or _ENDLESS, _ENDLESS),
+        sampler=0,
     )
 
 
@@ -135,6 +140,8 @@ def sample_allowed(allowed: Bools, first: int, n_actions: int, draw: float) -> i
 @inline()
 def sample_outcome(model: Simulator, state: int, action: int, draw: float) -> tuple[int, float, bool]:
     """The next state, the reward and whether the episode terminates, for an allowed action."""
+    if model.sampler:
+        return call_sampler(model.sampler, state, action, draw)
     row = state * model.n_actions + action
     first = model.start[row] + 0  # Adding 0 makes numba's unsigned number a signed one.
     count = model.start[row + 1] - first

@@ -62,7 +62,8 @@ class Batch:
         self.size = whole_number("num_envs", size)
         self.is_masked = not env.mdp.action_mask.all()
         self._mode = _MODES[mode]
-        self._model = simulator_of(env.mdp)
+        self._mdp = env.mdp  # Keeps the simulator's sampler alive, even if `env` is given another model.
+        self._model = simulator_of(self._mdp)
         self._masks = env.mdp.action_mask.view(np.int8)
         self._streams = np.random.default_rng().integers(2**64, size=self.size, dtype=np.uint64)
         self._episodes = np.zeros((2, self.size), dtype=np.int64)
@@ -134,7 +135,7 @@ class Batch:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        self._model = simulator_of(self.env.mdp)
+        self._model = simulator_of(self._mdp)
 
 
 class BatchedEnv:

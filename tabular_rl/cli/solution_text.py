@@ -27,12 +27,18 @@ def solution_summary(best: "Solution") -> str:
 
 
 def _columns(best: "Solution") -> dict[str, list[str]]:
+    from tabular_rl.model import Components
+
     mdp = best.mdp
     states = range(min(mdp.n_states, _MOST_STATES_SHOWN))
-    columns = {
-        "state": [str(mdp.state_labels[state]) for state in states],
-        "value": [f"{best.values[state]:.8g}" for state in states],
-    }
+    labels = mdp.state_labels
+    if isinstance(labels, Components):
+        columns = {
+            f"state.{name}": [str(labels[state][place]) for state in states] for place, name in enumerate(labels.names)
+        }
+    else:
+        columns = {"state": [str(labels[state]) for state in states]}
+    columns["value"] = [f"{best.values[state]:.8g}" for state in states]
     if best.bias is not None:
         columns["bias"] = [f"{best.bias[state]:.8g}" for state in states]
     if best.policy.horizon != 0:
@@ -56,6 +62,8 @@ def _aligned(columns: dict[str, list[str]]) -> list[str]:
 
 def solution_document(best: "Solution") -> dict[str, object]:
     """All of the solution in JSON's types. Under a horizon, each state has a list of actions, one for each step."""
+    from tabular_rl.model import Components
+
     keys = _keys(best.mdp.state_labels)
 
     def by_state(entries: Sequence[object]) -> dict[str, object]:
@@ -67,6 +75,8 @@ def solution_document(best: "Solution") -> dict[str, object]:
         "error_bound": best.error_bound,
         "values": by_state([_json_value(value) for value in best.values.tolist()]),
     }
+    if isinstance(best.mdp.state_labels, Components):
+        document["components"] = best.mdp.state_labels.sizes
     if best.bias is not None:
         document["bias"] = by_state([_json_value(bias) for bias in best.bias.tolist()])
     names = [_json_value(label) for label in best.mdp.action_labels]

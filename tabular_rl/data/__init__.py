@@ -13,8 +13,11 @@ from tabular_rl.data.tables.columns import (
     END_MARK,
     LARGEST_EXACT_FLOAT,
     NUMBERINGS,
+    by_label,
     claim_steps,
+    components_column,
     objects,
+    read_components,
 )
 from tabular_rl.data.tables.headings import STANDARD_NAMES, Headings, Renames, plain_name
 from tabular_rl.data.tables.ordering import misleading_step, order_of_steps
@@ -44,9 +47,12 @@ __all__ = [  # noqa: RUF022
     "STANDARD_NAMES",
     "Headings",
     "Renames",
+    "by_label",
     "claim_steps",
+    "components_column",
     "objects",
     "order_of_steps",
     "misleading_step",
     "plain_name",
+    "read_components",
 ]

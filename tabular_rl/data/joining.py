@@ -6,13 +6,15 @@ import numpy as np
 
 from tabular_rl.arrays import Array, Ints
 from tabular_rl.data.tables.columns import LARGEST_EXACT_FLOAT, objects
-from tabular_rl.model import Labels, NamesAsMet, is_unnamed, places_among
+from tabular_rl.model import Components, Labels, NamesAsMet, is_unnamed, places_among
 
 
 def joint_labels(kind: str, each_logs: Sequence[Labels]) -> tuple[Labels, list[Ints]]:
     """The labels of all the logs, and for each log, the place of each of its own among them."""
     if all(map(is_unnamed, each_logs)):
         return max(each_logs, key=len), [np.arange(len(labels)) for labels in each_logs]
+    if isinstance(each_logs[0], Components) and all(labels == each_logs[0] for labels in each_logs):
+        return each_logs[0], [np.arange(len(each_logs[0]))] * len(each_logs)
     if any(map(is_unnamed, each_logs)):
         raise ValueError(
             f"some of the logs name their {kind}s and others only number them, so they cannot be matched; "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tabular_rl.arrays import Array, Bools, Floats, Ints, frozen
 from tabular_rl.checks import number, numeric_array
 from tabular_rl.data.joining import joint_column, joint_episode_labels, joint_labels
-from tabular_rl.data.tables.columns import COLUMNS, COLUMNS_OF, column_of, extra_column, flag_column, objects
+from tabular_rl.data.tables.columns import COLUMNS, COLUMNS_OF, by_label, column_of, extra_column, flag_column, objects
 from tabular_rl.data.tables.frames import read_frame
 from tabular_rl.data.tables.headings import Renames
 from tabular_rl.data.tables.numbering import codes_of, numbered
@@ -395,7 +395,7 @@ class Rollouts:
         for kind, labels in (("state", self.state_labels), ("action", self.action_labels)):
             if not is_unnamed(labels):
                 attrs[f"{kind}_labels"] = labels
-                columns |= {name: objects(labels)[columns[name]] for name in COLUMNS_OF[kind]}
+                columns |= {name: by_label(labels, columns[name]) for name in COLUMNS_OF[kind]}
         if self.episodes_inferred:
             attrs["episodes_inferred"] = True
         if misleading_step(self._extras, self.episode) is not None:

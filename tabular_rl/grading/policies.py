@@ -103,6 +103,6 @@ def _with_labels_of(agent: object, policy: Policy) -> Policy:
     own_model = getattr(agent, "__dict__", {}).get("mdp")  # Not a property, which may raise where there is no model.
     own_env = getattr(getattr(agent, "env", None), "unwrapped", None)
     for mdp in (own_model, getattr(own_env, "mdp", None)):
-        if isinstance(mdp, MDP) and mdp.rewards.shape == (policy.n_states, policy.n_actions):
+        if isinstance(mdp, MDP) and mdp.action_mask.shape == (policy.n_states, policy.n_actions):
             return policy.named_as(mdp)
     return policy

@@ -2,6 +2,7 @@
 
 from tabular_rl.jit.compiling import IS_INTERPRETED, inline, kernel, track_source
 from tabular_rl.jit.prefetching import prefetch
+from tabular_rl.jit.samplers import call_sampler
 from tabular_rl.jit.threads import in_threads, is_worth_threads, set_threads, thread_count
 
 __all__ = [  # noqa: RUF022
@@ -10,6 +11,7 @@ __all__ = [  # noqa: RUF022
     "thread_count",
     # For the other packages.
     "IS_INTERPRETED",
+    "call_sampler",
     "in_threads",
     "inline",
     "is_worth_threads",

@@ -21,7 +21,7 @@ from tabular_rl.latent.fitting.cavity import Cavity
 from tabular_rl.latent.fitting.counting import Trial
 from tabular_rl.latent.reading import Reader
 from tabular_rl.latent.structure.template import Weights
-from tabular_rl.model import Labels, NamesAsMet
+from tabular_rl.model import Components, Labels, NamesAsMet
 
 FORMAT = ("latent_model", 1)
 _OUTCOME_COLUMNS = ("row", "next_state", "terminated", "mean_reward")
@@ -179,11 +179,15 @@ def _check_sizes(fitted: Fitted) -> None:
 def _labels_to_json(labels: Labels) -> object:
     if labels == range(len(labels)):
         return len(labels)
+    if isinstance(labels, Components):
+        return {"components": labels.sizes}
     return {"names": [label_to_json(label) for label in labels], "as_met": isinstance(labels, NamesAsMet)}
 
 
 def _labels_from_json(stored: int | Header) -> Labels:
     if isinstance(stored, int):
         return range(stored)
+    if "components" in stored:
+        return Components(stored["components"])
     names = tuple(map(label_from_json, stored["names"]))
     return NamesAsMet(names) if stored["as_met"] else names

@@ -4,15 +4,17 @@ import itertools
 import keyword
 import math
 from collections import namedtuple
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from numbers import Real
-from typing import overload
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
 from tabular_rl.arrays import Ints
 from tabular_rl.checks import whole_number
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 State = tuple[int, ...]
 """One value for each component."""
@@ -36,7 +38,7 @@ class Components(Sequence[State]):
         if not isinstance(sizes, Mapping) or not sizes:
             raise TypeError(f"components must be a dict of names and sizes, such as {{'stock': 11}}, not {sizes!r}")
         for name in sizes:
-            if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name[0] == "_":
+            if not are_component_names([name]):
                 raise ValueError(f"a component needs a name that could be a public attribute's, not {name!r}")
         self.names = tuple(map(str, sizes))
         self.shape = tuple(whole_number(f"the size of {name!r}", size) for name, size in sizes.items())
@@ -52,28 +54,41 @@ class Components(Sequence[State]):
     @property
     def named_tuple(self) -> type[State]:
         """The class of the labels, which is the same for all components with these names."""
-        return _named_tuple(self.names)
+        return named_tuple_class(self.names)
 
     def columns(self, states: Ints | None = None) -> dict[str, Ints]:
         """Each component's value in each of the numbered `states`, which by default are all of them."""
         numbers = np.arange(len(self)) if states is None else states
         return dict(zip(self.names, np.unravel_index(numbers, self.shape), strict=True))
 
+    def to_index(self) -> "pd.Index":
+        """A pandas index with a named level for each component."""
+        import pandas as pd
+
+        if len(self.names) == 1:
+            return pd.Index(np.arange(len(self)), name=self.names[0])
+        return pd.MultiIndex.from_product([range(size) for size in self.shape], names=self.names)
+
     def text(self, state: int) -> str:
         """A numbered state as people read it: `fresh=0, old=3`."""
         return ", ".join(f"{name}={value}" for name, value in zip(self.names, self[state], strict=True))
 
     def place(self, label: object) -> int:
-        """The number of a label, or -1 if it is not one of these."""
-        if not isinstance(label, tuple) or len(label) != len(self.shape):
+        """The number of a label, or -1. A named tuple goes by its names, and a lone component needs no tuple."""
+        values = label if isinstance(label, tuple) else (label,)
+        names = getattr(label, "_fields", self.names)
+        if len(values) != len(self.names):
             return -1
-        if set(getattr(label, "_fields", ())) == set(self.names):  # Its names may come in another order.
-            label = tuple(getattr(label, name) for name in self.names)
-        place = 0
-        for value, size in zip(label, self.shape, strict=True):
-            if not isinstance(value, Real) or not 0 <= float(value) < size or float(value) % 1:
+        if names != self.names:
+            if set(names) != set(self.names):
                 return -1
-            place = place * size + math.trunc(float(value))
+            values = tuple(getattr(label, name) for name in self.names)
+        place = 0
+        for value, size in zip(values, self.shape, strict=True):
+            is_whole = isinstance(value, int | np.integer) or (isinstance(value, float) and value.is_integer())
+            if not is_whole or not 0 <= value < size:
+                return -1
+            place = place * size + int(value)
         return place
 
     def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
@@ -105,11 +120,10 @@ class Components(Sequence[State]):
         for size in reversed(self.shape):
             chosen, value = divmod(chosen, size)
             values.append(value)
-        return tuple.__new__(self.named_tuple, reversed(values))
+        return named_label(self.names, reversed(values))
 
     def __iter__(self) -> Iterator[State]:
-        named_tuple = self.named_tuple
-        return (tuple.__new__(named_tuple, values) for values in itertools.product(*map(range, self.shape)))
+        return (named_label(self.names, values) for values in itertools.product(*map(range, self.shape)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Components) and (self.names, self.shape) == (other.names, other.shape)
@@ -124,13 +138,26 @@ class Components(Sequence[State]):
         return f"Components({self.sizes})"
 
 
+def are_component_names(names: Sequence[object]) -> bool:
+    """Whether they are distinct, and each could be the name of a public attribute."""
+    are_valid = (isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name) for name in names)
+    return all(are_valid) and len(set(names)) == len(names) and not any(str(name).startswith("_") for name in names)
+
+
 @cache
-def _named_tuple(names: tuple[str, ...]) -> type[State]:
+def named_tuple_class(names: tuple[str, ...]) -> type[State]:
+    """A label of this class is written as a plain tuple, so tables read it back, and only its `repr` has the names."""
+
+    def reduce(label: State) -> tuple[object, ...]:
+        # Pickle cannot look up a class that was made at run time.
+        return named_label, (names, tuple(label))
+
     made = namedtuple("State", names)  # type: ignore[misc]
-    # Pickle cannot look up a class that was made at run time, so a label is stored as its names and values.
-    made.__reduce__ = lambda self: (_label, (names, tuple(self)))  # type: ignore[method-assign, assignment, misc]
+    made.__reduce__ = reduce  # type: ignore[method-assign, assignment]
+    made.__str__ = tuple.__repr__  # type: ignore[method-assign]
     return made
 
 
-def _label(names: tuple[str, ...], values: State) -> State:
-    return tuple.__new__(_named_tuple(names), values)
+def named_label(names: tuple[str, ...], values: Iterable[int]) -> State:
+    """The named tuple with these names and values."""
+    return tuple.__new__(named_tuple_class(names), values)

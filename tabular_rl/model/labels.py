@@ -6,6 +6,7 @@ from typing import SupportsInt
 
 import numpy as np
 
+from tabular_rl.arrays import Ints
 from tabular_rl.model.components import Components
 
 Labels = Sequence[Hashable]
@@ -49,10 +50,11 @@ def stand_in(number: int) -> str:
     return f"unseen {number}"
 
 
-def listed(labels: Labels) -> str:
-    """The first few labels, for a message."""
-    shown = ", ".join(map(repr, labels[:_SHOWN_LABELS]))
-    hidden = len(labels) - _SHOWN_LABELS
+def listed(labels: Labels, chosen: Ints | None = None) -> str:
+    """The first few labels, or the first few of those with the `chosen` numbers, for a message."""
+    numbers = range(len(labels)) if chosen is None else chosen
+    shown = ", ".join(repr(labels[int(number)]) for number in numbers[:_SHOWN_LABELS])
+    hidden = len(numbers) - _SHOWN_LABELS
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 
 

@@ -53,7 +53,7 @@ class FiniteHorizon:
                 raise ValueError("terminal_values must be one finite number for each state")
             names = axis_names(self.terminal_values, 0)
             if names is not None:
-                object.__setattr__(self, "state_labels", names)
+                object.__setattr__(self, "state_labels", names if isinstance(names, range) else tuple(names))
             object.__setattr__(self, "terminal_values", tuple(values.tolist()))
 
     @property

@@ -173,7 +173,7 @@ class Policy:
         actions = np.arange(mdp.n_actions) if actions is None else actions
         missing = np.flatnonzero((states < 0) & ~mdp.terminal)
         if len(missing):
-            names = listed([mdp.state_labels[state] for state in missing.tolist()])
+            names = listed(mdp.state_labels, missing)
             raise ValueError(f"the policy has no action for the model's states {names}; {_MATCHING_REMEDY}")
         return self._reordered(states, actions, mdp.terminal).named_as(mdp)
 
@@ -195,7 +195,7 @@ class Policy:
         lost = np.unique(taken[new_number[taken] < 0])
         if len(lost):
             labels = self.action_labels or range(self.n_actions)
-            names = listed([labels[action] for action in lost.tolist()])
+            names = listed(labels, lost)
             raise ValueError(f"the policy takes the actions {names}, which the model does not have; {_MATCHING_REMEDY}")
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, frozen
 from tabular_rl.checks import number, whole_number
-from tabular_rl.model import MDP, Objective, Policy, state_number
+from tabular_rl.model import MDP, Components, Objective, Policy, state_number
 from tabular_rl.planning.action_gaps import TIE, shortfalls
 from tabular_rl.planning.core.bellman import look_ahead
 from tabular_rl.planning.core.problem import problem_of
@@ -95,17 +95,20 @@ class Evaluation:
         return self._where_allowed(self._criterion.look_ahead(self.mdp, self.values_by_step[step + 1]))
 
     def to_frame(self) -> "pd.DataFrame":
-        """A DataFrame of each state's value and likeliest action (at the first step), by label."""
+        """A DataFrame of each state's value and likeliest action (at the first step), by label or component."""
         import pandas as pd
 
         columns: dict[str, object] = {"value": self.values}
         if self.bias is not None:
             columns["bias"] = self.bias
         if self.policy.horizon != 0:
-            choices = zip(self.policy.at(0).actions.tolist(), self.mdp.terminal, strict=True)
-            labels = [None if is_terminal else self.mdp.action_labels[action] for action, is_terminal in choices]
+            labels = np.fromiter(self.mdp.action_labels, dtype=object)[self.policy.at(0).actions]
+            labels[self.mdp.terminal] = None
             columns["action"] = pd.array(labels, object)
-        return pd.DataFrame(columns, index=pd.Index(self.mdp.state_labels, name="state", tupleize_cols=False))
+        states = self.mdp.state_labels
+        if isinstance(states, Components):
+            return pd.DataFrame(columns, index=states.to_index())
+        return pd.DataFrame(columns, index=pd.Index(states, name="state", tupleize_cols=False))
 
     def _where_allowed(self, table: Floats, otherwise: float = -np.inf) -> Floats:
         return frozen(np.where(self.mdp.action_mask, table, otherwise))

@@ -7,7 +7,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from tabular_rl.arrays import Floats
-from tabular_rl.model import MDP, Labels, Policy
+from tabular_rl.model import MDP, Components, Labels, Policy
 from tabular_rl.plotting.canvas import PALETTE, plain
 from tabular_rl.plotting.legend import ActionColours
 from tabular_rl.plotting.maps import WALL_COLOUR
@@ -42,7 +42,8 @@ def value_chart(mdp: MDP, values: Floats, policy: Policy | None, name: str, ax: 
     ax.spines[["top", "right"]].set_visible(False)
     _label_ticks(ax.xaxis, mdp.state_labels, may_slant=True)
     n_infinite = int((~is_finite).sum())
-    ax.set_xlabel(f"state ({n_infinite:,} infinite, not drawn)" if n_infinite else "state")
+    across = _state_name(mdp)
+    ax.set_xlabel(f"{across} ({n_infinite:,} infinite, not drawn)" if n_infinite else across)
     ax.set_ylabel(name)
 
 
@@ -54,7 +55,7 @@ def reward_table(mdp: MDP, ax: Axes) -> None:
     ax.figure.colorbar(image, ax=ax, label="expected reward")
     _label_ticks(ax.xaxis, mdp.state_labels, may_slant=True)
     _label_ticks(ax.yaxis, mdp.action_labels)
-    ax.set(xlabel="state", ylabel="action")
+    ax.set(xlabel=_state_name(mdp), ylabel="action")
 
 
 def transition_table(mdp: MDP, ax: Axes) -> None:
@@ -71,12 +72,21 @@ def transition_table(mdp: MDP, ax: Axes) -> None:
     ax.figure.colorbar(image, ax=ax, label="probability under a random action")
     _label_ticks(ax.xaxis, mdp.state_labels, may_slant=True)
     _label_ticks(ax.yaxis, mdp.state_labels)
-    ax.set(xlabel="next state", ylabel="state")
+    ax.set(xlabel=f"next {_state_name(mdp)}", ylabel=_state_name(mdp))
+
+
+def _state_name(mdp: MDP) -> str:
+    return _lone_component(mdp.state_labels) or "state"
+
+
+def _lone_component(labels: Labels) -> str | None:
+    """The name of the only component, whose values are then the numbers themselves."""
+    return labels.names[0] if isinstance(labels, Components) and len(labels.names) == 1 else None
 
 
 def _label_ticks(axis: Axis, labels: Labels, *, may_slant: bool = False) -> None:
     """Names each state or action if they have names and there is room, and otherwise numbers some."""
-    if len(labels) > _MOST_LABELS or labels == range(len(labels)):
+    if len(labels) > _MOST_LABELS or labels == range(len(labels)) or _lone_component(labels):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return
     texts = [plain(label, _LONGEST_LABEL) for label in labels]

@@ -13,6 +13,7 @@ from tabular_rl.model import MDP, MRP, Average, Policy
 from tabular_rl.planning import Evaluation
 from tabular_rl.plotting import charts, maps
 from tabular_rl.plotting.canvas import new_figure, plain
+from tabular_rl.plotting.heat_maps import heat_maps_of
 
 Panel = Callable[[Axes], None]
 # A loss under this share of the largest would only be clutter.
@@ -44,12 +45,18 @@ def draw(thing: object, ax: Axes | None, title: str | None) -> Figure:
         layout.panels[0](ax)
         ax.set_title(title, fontsize=10)
         return ax.figure.figure  # The axes may be in a subfigure, whose `figure` is the whole.
-    width, height = charts.SIZE if layout.mdp.grid is None else maps.size(layout.mdp.grid)
+    width, height = _panel_size(layout.mdp)
     figure = new_figure(width * len(layout.panels), height)
     for column, panel in enumerate(layout.panels, start=1):
         panel(figure.add_subplot(1, len(layout.panels), column))
     figure.suptitle(title, fontsize=10)
     return figure
+
+
+def _panel_size(mdp: MDP) -> tuple[float, float]:
+    if heat_maps := heat_maps_of(mdp):
+        return heat_maps.size
+    return charts.SIZE if mdp.grid is None else maps.size(mdp.grid)
 
 
 def _layout(thing: object) -> _Layout:
@@ -70,7 +77,7 @@ def _is_card(thing: object) -> TypeGuard[_Card]:
 
 def _model_layout(mdp: MDP) -> _Layout:
     title = f"{mdp.n_states:,} states, {mdp.n_actions:,} actions"
-    if mdp.grid is None:
+    if mdp.grid is None and heat_maps_of(mdp) is None:
         return _Layout(mdp, [partial(charts.transition_table, mdp), partial(charts.reward_table, mdp)], title)
     mean_rewards = (mdp.rewards * Policy.uniform(mdp).probabilities).sum(axis=1)
     return _Layout(mdp, [_state_panel(mdp, mean_rewards, None, "mean reward")], title)
@@ -101,12 +108,17 @@ def _evaluation_panels(result: Evaluation) -> list[Panel]:
         values, name = result.bias, "bias"
     panels = [_state_panel(mdp, values, policy, name)]
     is_map_without_arrows = mdp.grid is not None and mdp.grid.moves is None
-    if policy is not None and is_map_without_arrows and mdp.n_actions > 1:
-        panels.append(partial(maps.action_map, mdp, policy))
+    if policy is not None and mdp.n_actions > 1:
+        if is_map_without_arrows:
+            panels.append(partial(maps.action_map, mdp, policy))
+        elif heat_maps := heat_maps_of(mdp):
+            panels.append(partial(heat_maps.action_map, policy))
     return panels
 
 
 def _state_panel(mdp: MDP, values: Floats, policy: Policy | None, name: str, colours: str = "viridis") -> Panel:
+    if heat_maps := heat_maps_of(mdp):
+        return partial(heat_maps.value_map, values, name, colours)
     if mdp.grid is None:
         return partial(charts.value_chart, mdp, values, policy, name)
     return partial(maps.value_map, mdp, values, policy, name, colours)

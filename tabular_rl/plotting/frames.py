@@ -1,4 +1,7 @@
-"""What `env.render()` shows: the states as cells, by number if there is no grid, and where the agent is."""
+"""What `env.render()` shows: the states as cells, by number if there is no grid, and where the agent is.
+
+States with components are laid out by the last two, and only those that share the agent's other components are shown.
+"""
 
 import math
 from functools import cached_property
@@ -6,13 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.model import MDP
+from tabular_rl.model import MDP, Components
 
 # The kinds of cell, with the letter and the colour of each.
-_WALL, _FLOOR, _START, _GOAL, _HOLE, _AGENT = range(6)
-_LETTERS = np.array(list("#.SGH@"))
+_WALL, _FLOOR, _START, _GOAL, _HOLE, _END, _AGENT = range(7)
+_LETTERS = np.array(list("#.SGHE@"))
 _COLOURS = np.array(
-    [(59, 59, 68), (238, 236, 228), (200, 218, 240), (94, 178, 110), (214, 96, 86), (36, 92, 200)], np.uint8
+    [(59, 59, 68), (238, 236, 228), (200, 218, 240), (94, 178, 110), (214, 96, 86), (150, 150, 150), (36, 92, 200)],
+    np.uint8,
 )
 _LINE_COLOUR = (180, 180, 180)
 
@@ -28,6 +32,7 @@ _LARGEST_CELL = 48
 _SMALLEST_LINED_CELL = 8
 _CAPTION_HEIGHT = 24
 _CAPTION_WIDTH = 224
+_LETTER_WIDTH = 7
 # Video codecs want sides that divide by this.
 _VIDEO_BLOCK = 16
 # More letters than the widest frame shows would only take time to draw.
@@ -40,12 +45,26 @@ class Frames:
     def __init__(self, mdp: MDP) -> None:
         self._labels = mdp.state_labels
         self._positions, shape = _arrangement(mdp)
-        self._cells = np.full(shape, _WALL)
-        self._cells[*self._positions.T] = _kinds(mdp)
+        self._shape = shape
+        self._kinds = _kinds(mdp).reshape(-1, len(self._positions))
+        self._show(0)
+
+    def _show(self, board: int) -> None:
+        self._board = board
+        self._cells = np.full(self._shape, _WALL)
+        self._cells[*self._positions.T] = self._kinds[board]
+        vars(self).pop("_background", None)
+
+    def _position(self, state: int) -> Ints:
+        """The row and column of a state, whose board becomes the one that is shown."""
+        board, place = divmod(state, len(self._positions))
+        if board != self._board:
+            self._show(board)
+        return np.asarray(self._positions[place])
 
     def text(self, state: int) -> str:
         """A letter for each cell. A large grid is cut to a window around the agent."""
-        position = self._positions[state]
+        position = self._position(state)
         last_corner = np.maximum(self._cells.shape - _TEXT_WINDOW, 0)
         corner = np.clip(position - _TEXT_WINDOW // 2, 0, last_corner)
         top, left = corner
@@ -59,9 +78,9 @@ class Frames:
         """(height, width, 3) bytes."""
         from PIL import Image, ImageDraw
 
+        y, x = (self._position(state) + 0.5) * self._cell_size
         image = Image.fromarray(self._background)
         pen = ImageDraw.Draw(image)
-        y, x = (self._positions[state] + 0.5) * self._cell_size
         radius = max(3.0, self._cell_size * 0.35)
         pen.circle((x, y), radius, fill=tuple(_COLOURS[_AGENT].tolist()))
         caption = self._caption(state)[:_LONGEST_CAPTION]
@@ -69,8 +88,17 @@ class Frames:
         return np.array(image)
 
     def _caption(self, state: int) -> str:
+        if isinstance(self._labels, Components):
+            return f"state {state}: {self._labels.text(state)}"
         label = self._labels[state]
         return f"state {state}" if label == state else f"state {state}: {label!r}"
+
+    @property
+    def _caption_width(self) -> int:
+        if not isinstance(self._labels, Components):
+            return _CAPTION_WIDTH
+        longest = self._caption(len(self._labels) - 1)
+        return min(max(_CAPTION_WIDTH, _LETTER_WIDTH * len(longest)), _LONGEST_SIDE)
 
     @cached_property
     def _cell_size(self) -> float:
@@ -92,7 +120,7 @@ class Frames:
             board[:: int(size)] = _LINE_COLOUR
             board[:, :: int(size)] = _LINE_COLOUR
         below = _in_whole_blocks(height + _CAPTION_HEIGHT) - height
-        beside = _in_whole_blocks(max(width, _CAPTION_WIDTH)) - width
+        beside = _in_whole_blocks(max(width, self._caption_width)) - width
         return np.pad(board, ((0, below), (0, beside), (0, 0)), constant_values=255)
 
 
@@ -106,9 +134,13 @@ def entry_rewards(mdp: MDP) -> Floats:
 
 
 def _arrangement(mdp: MDP) -> tuple[Ints, tuple[int, int]]:
-    """The (S, 2) row and column of each state, and the numbers of rows and columns."""
+    """The row and column of each state of a board, and the numbers of rows and columns."""
     if mdp.grid is not None:
         return mdp.grid.positions, mdp.grid.shape
+    labels = mdp.state_labels
+    if isinstance(labels, Components) and len(labels.shape) > 1:
+        shape = labels.shape[-2], labels.shape[-1]
+        return np.indices(shape).reshape(2, -1).T, shape
     n_columns = mdp.n_states if mdp.n_states <= _LONGEST_ROW else math.ceil(math.sqrt(mdp.n_states))
     positions = np.column_stack(np.divmod(np.arange(mdp.n_states), n_columns))
     return positions, (math.ceil(mdp.n_states / n_columns), n_columns)
@@ -117,7 +149,9 @@ def _arrangement(mdp: MDP) -> tuple[Ints, tuple[int, int]]:
 def _kinds(mdp: MDP) -> Ints:
     """A terminal state is a goal, unless a better one exists or entering it pays less than a usual step."""
     kinds = np.where(mdp.initial == 1, _START, _FLOOR)
-    if mdp.terminal.any():
+    if isinstance(mdp.state_labels, Components):  # Telling goals from holes would take every outcome.
+        kinds[mdp.terminal] = _END
+    elif mdp.terminal.any():
         payments = entry_rewards(mdp)[mdp.terminal]
         is_goal = payments >= max(payments.max(), np.median(mdp.rewards))
         kinds[mdp.terminal] = np.where(is_goal, _GOAL, _HOLE)

@@ -41,7 +41,7 @@ def value_map(mdp: MDP, values: Floats, policy: Policy | None, name: str, colour
     """Terminal states are grey, with what entering them pays. A single start state has a dotted outline."""
     grid = mdp.grid
     assert grid is not None
-    low, high = _colour_range(values[np.isfinite(values) & ~mdp.terminal])
+    low, high = colour_range(values[np.isfinite(values) & ~mdp.terminal])
     # A colour map has one colour for all that is below its range, and one for all that is above.
     shown = np.where(np.isneginf(values), 2 * low - high, values)
     shown = np.where(mdp.terminal, 2 * high - low, shown)
@@ -72,7 +72,8 @@ def action_map(mdp: MDP, policy: Policy, ax: Axes) -> None:
     actions.add_legend(ax)
 
 
-def _colour_range(values: Floats) -> tuple[float, float]:
+def colour_range(values: Floats) -> tuple[float, float]:
+    """The ends of a colour scale, which differ even if the values do not."""
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
     if high - low <= _SAME_VALUE * abs(high):
         high = low + max(1, abs(low))

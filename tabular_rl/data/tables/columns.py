@@ -1,12 +1,13 @@
 """The columns that a log has, and a user's values for one of them as an array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tabular_rl.arrays import Array, Bools, frozen
+from tabular_rl.arrays import Array, Bools, Ints, frozen
 from tabular_rl.checks import numeric_array
 from tabular_rl.data.tables.headings import Headings, plain_name
+from tabular_rl.model import Components, Labels
 
 COLUMNS = ("episode", "state", "action", "reward", "next_state", "terminated", "truncated")
 COLUMNS_OF = {"state": ("state", "next_state"), "action": ("action",)}
@@ -32,6 +33,7 @@ def claim_steps(names: Headings, *, step_is_extra: bool = False) -> dict[str, in
     places |= names.claim_all_or_none([END_MARK])
     for kind, columns in COLUMNS_OF.items():
         places |= names.claim_all_or_none([f"unused_{kind}s"])
+        places |= names.claim_all_or_none([f"{kind}_components"])
         for numbering in NUMBERINGS:
             places |= names.claim_all_or_none([f"{name}_{numbering}" for name in columns])
     return places
@@ -40,6 +42,36 @@ def claim_steps(names: Headings, *, step_is_extra: bool = False) -> dict[str, in
 def objects(values: Sequence[object]) -> Array:
     """A flat array of the values themselves, even if they are tuples."""
     return np.fromiter(values, dtype=object, count=len(values))
+
+
+def by_label(labels: Labels, numbers: Ints, spelt: Callable[[Labels], Array] = objects) -> Array:
+    """A column of numbers as their labels, or as what `spelt` makes of those."""
+    if not isinstance(labels, Components):
+        return spelt(labels)[numbers]
+    # A short log shows few of a large model's states.
+    shown, places = np.unique(numbers, return_inverse=True)
+    return spelt([labels[number] for number in shown.tolist()])[places]
+
+
+def components_column(components: Components, n_rows: int) -> Array:
+    """The column `state_components` of a saved table, whose first cell is such as `fresh=11 old=11`."""
+    cells = np.full(n_rows, "", dtype=object)
+    cells[:1] = " ".join(f"{name}={size}" for name, size in components.sizes.items())
+    return cells
+
+
+def read_components(kind: str, cells: Iterable[object]) -> Components | None:
+    """What `components_column` was given, or `None` if the row that held it is gone."""
+    texts = {cell for cell in cells if isinstance(cell, str) and cell}
+    if not texts:
+        return None
+    try:
+        (text,) = texts
+        return Components({name: int(size) for name, size in (part.split("=") for part in text.split())})
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"the column {kind}_components must hold one list of names and sizes, such as fresh=11 old=11"
+        ) from None
 
 
 def column_of(name: str, values: object, kept_kinds: str = "biuf") -> Array:

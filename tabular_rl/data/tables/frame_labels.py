@@ -8,7 +8,7 @@ import numpy as np
 
 from tabular_rl.archive import label_from_json
 from tabular_rl.arrays import Array, Ints
-from tabular_rl.data.tables.columns import COLUMNS_OF, NUMBERINGS, column_of
+from tabular_rl.data.tables.columns import COLUMNS_OF, NUMBERINGS, column_of, read_components
 from tabular_rl.data.tables.numbering import Names, numbered
 from tabular_rl.model import Labels, NamesAsMet, checked_labels, places_among, stand_in
 
@@ -54,6 +54,8 @@ def read_labels(
     """The user's labels come first, then those in the frame's `attrs`, then those of a saved table's own columns."""
     entries = [column_of(name, columns[name]) for name in COLUMNS_OF[kind]]
     given, own = (_labels_in(kind, source) for source in (options, attrs))
+    if own is None:
+        own = read_components(kind, columns.get(f"{kind}_components", ()))
     names = None
     if any(column.dtype == object for column in entries):
         names = Names.of(entries)

@@ -16,7 +16,9 @@ from tabular_rl.data import (
     LARGEST_EXACT_FLOAT,
     NUMBERINGS,
     Rollouts,
+    by_label,
     claim_steps,
+    components_column,
     misleading_step,
     objects,
     order_of_steps,
@@ -25,11 +27,12 @@ from tabular_rl.io.options import with_terminal
 from tabular_rl.io.tables.cells import as_text, exact_cells, label_cells, value_cells
 from tabular_rl.io.tables.table import Table
 from tabular_rl.io.tables.writing import end_mark
-from tabular_rl.model import Labels, NamesAsMet, checked_labels, is_unnamed, spelt_as
+from tabular_rl.model import Components, Labels, NamesAsMet, checked_labels, is_unnamed, spelt_as
 
 _OPTIONS = {"n_states", "n_actions", "state_labels", "action_labels", "terminal"}
 _NUMBERS = [f"{name}_{numbering}" for name in ("state", "action", "next_state") for numbering in NUMBERINGS]
 _UNUSED = ("unused_states", "unused_actions")
+_COMPONENTS = ("state_components", "action_components")
 _WEIGHTS = ("count", "counts", "n", "frequency", "freq", "weight", "chance", "likelihood", "percent", "share", "rate")
 # Probabilities that were rounded to whole percentages still sum to this near to 1.
 _LOOSE_SUM = 0.05
@@ -54,12 +57,16 @@ def columns_of(rollouts: Rollouts) -> dict[str, Array]:
             "order; rename it, or save as .npz"
         )
     for name, values in rollouts.extras.items():
-        if name in (*_NUMBERS, *_UNUSED, END_MARK):
+        if name in (*_NUMBERS, *_UNUSED, *_COMPONENTS, END_MARK):
             raise ValueError(f"a table needs the name {name!r} for itself; rename that extra column, or save as .npz")
         columns[as_text(name)] = value_cells(values)
 
     for kind, labels in (("state", rollouts.state_labels), ("action", rollouts.action_labels)):
         numbers = {name: columns[name] for name in COLUMNS_OF[kind]}
+        if isinstance(labels, Components):  # Their sizes give the numbers, and the labels that no row shows.
+            columns |= {name: by_label(labels, column, exact_cells) for name, column in numbers.items()}
+            columns[f"{kind}_components"] = components_column(labels, len(rollouts))
+            continue
         if not is_unnamed(labels):
             cells = exact_cells(labels)
             numbering = "as_met" if isinstance(labels, NamesAsMet) else "number"
@@ -148,7 +155,7 @@ def _plain_columns(table: Table) -> dict[str, Array]:
             table.require_filled(name)
     columns: dict[str, Array] = {name: table.numbers(name) for name in ("reward", *_NUMBERS) if name in table}
     columns |= {name: table.flags(name) for name in ("terminated", "truncated") if name in table}
-    columns |= {name: table.values(name) for name in (*_UNUSED, *table.other_columns()) if name in table}
+    columns |= {name: table.values(name) for name in (*_UNUSED, *_COMPONENTS, *table.other_columns()) if name in table}
     if "step" in table and (whole_steps := table.values("step")).dtype.kind == "i":
         columns["step"] = whole_steps
     elif "step" in table:
@@ -165,7 +172,8 @@ def _entries(
     given = options.get(f"{kind}_labels")
     if given is not None:
         labels = spelt_as(labels, checked_labels(kind, given))
-    if any(f"{kind}_{numbering}" in table for numbering in NUMBERINGS):
+    has_components = f"{kind}_components" in table and not table.blank(f"{kind}_components").all()
+    if has_components or any(f"{kind}_{numbering}" in table for numbering in NUMBERINGS):
         return objects(labels), None
     has_size = f"unused_{kind}s" in table or options.get(f"n_{kind}s") is not None
     if _are_numbers(labels, has_size=has_size):

@@ -7,14 +7,25 @@ from typing import Any
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.data import END_MARK, NUMBERINGS
+from tabular_rl.data import END_MARK, NUMBERINGS, components_column, read_components
 from tabular_rl.io.formats.csv_model_checks import check_states, check_sums, checked_numbers
 from tabular_rl.io.options import renumbering
 from tabular_rl.io.requests import LoadRequest
 from tabular_rl.io.tables.cells import exact_cells, read_labels
 from tabular_rl.io.tables.table import BLANK, Table
 from tabular_rl.io.tables.writing import end_mark
-from tabular_rl.model import MDP, EstimatedMDP, Labels, NamesAsMet, OutcomeTable, is_one_state, states_by_label
+from tabular_rl.model import (
+    MDP,
+    Components,
+    EstimatedMDP,
+    Labels,
+    NamesAsMet,
+    OutcomeTable,
+    is_one_state,
+    listed,
+    places_among,
+    states_by_label,
+)
 
 _NEEDED = ("state", "action", "next_state", "probability", "reward")
 _DEFAULTS = {"discount": 1.0, "time_limit": None}
@@ -25,7 +36,7 @@ _ADDED_BY_SAVE = (
     END_MARK,
     _COUNTS,
     _INFERRED,
-    *(f"{kind}_{each}" for kind in ("state", "action") for each in NUMBERINGS),
+    *(f"{kind}_{each}" for kind in ("state", "action") for each in (*NUMBERINGS, "components")),
 )
 # Other columns are ignored, unless their names show that they say something about the model.
 _MEANINGFUL = re.compile(
@@ -50,7 +61,9 @@ def columns_of(mdp: MDP) -> dict[str, object]:
         if getattr(mdp, name) != default:
             columns[name] = getattr(mdp, name)
     for kind, labels, cells in (("state", mdp.state_labels, states), ("action", mdp.action_labels, actions)):
-        if isinstance(labels, NamesAsMet):
+        if isinstance(labels, Components):
+            columns[f"{kind}_components"] = components_column(labels, len(lines.state))
+        elif isinstance(labels, NamesAsMet):
             columns[f"{kind}_as_met"] = getattr(lines, kind)
         elif _would_be_reordered(read_labels(list(cells))):
             columns[f"{kind}_number"] = getattr(lines, kind)
@@ -151,8 +164,21 @@ def _labels(table: Table, names: tuple[str, ...], given: object) -> tuple[list[I
             in_order = [found[place] for place in order]
             own = NamesAsMet(in_order) if numbering == "as_met" else tuple(in_order)
             columns = _renumbered(columns, np.argsort(order))
+    if f"{kind}_components" in table and (components := read_components(kind, table.values(f"{kind}_components"))):
+        columns = _renumbered(columns, _places_in(components, kind, own))
+        own = components
     numbers, labels = renumbering(kind, own, given)
     return _renumbered(columns, numbers), labels
+
+
+def _places_in(components: Components, kind: str, found: Labels) -> Ints:
+    places = np.array(places_among(found, components))
+    if len(found) != len(components) or (places < 0).any():
+        raise ValueError(
+            f"the {kind}s {listed(found)} are not the {len(components):,} combinations of {components.sizes}; "
+            f"correct the column {kind}_components, or pass columns={{'{kind}_components': None}}"
+        )
+    return places
 
 
 def _renumbered(columns: list[Ints], new_numbers: Ints) -> list[Ints]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tabular_rl.arrays import Array, Floats, Ints
 from tabular_rl.io.tables.cells import label_cells
-from tabular_rl.model import MDP, Labels, Policy, places
+from tabular_rl.model import MDP, Components, Labels, Policy, places
 
 
 def columns_of(policy: Policy, mdp: MDP | None, source: object) -> dict[str, Array]:
@@ -21,8 +21,8 @@ def columns_of(policy: Policy, mdp: MDP | None, source: object) -> dict[str, Arr
         *where, action = np.nonzero(played.probabilities * acts[:, None])
 
     columns: dict[str, Array] = {} if played.horizon is None else {"step": where[0]}
-    columns["state"] = _cells(where[-1], played.state_labels)
-    columns["action"] = _cells(action, played.action_labels)
+    columns |= _label_columns("state", where[-1], played.state_labels)
+    columns |= _label_columns("action", action, played.action_labels)
     if not played.is_deterministic:
         columns["probability"] = played.probabilities[*where, action]
     if hasattr(source, "error_bound"):
@@ -32,5 +32,8 @@ def columns_of(policy: Policy, mdp: MDP | None, source: object) -> dict[str, Arr
     return columns
 
 
-def _cells(numbers: Ints, labels: Labels | None) -> Array:
-    return numbers if labels is None else label_cells(labels)[numbers]
+def _label_columns(kind: str, numbers: Ints, labels: Labels | None) -> dict[str, Array]:
+    """Components get a column each, such as `state.fresh`."""
+    if isinstance(labels, Components):
+        return {f"{kind}.{name}": column for name, column in labels.columns(numbers).items()}
+    return {kind: numbers if labels is None else label_cells(labels)[numbers]}

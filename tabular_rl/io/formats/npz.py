@@ -1,7 +1,7 @@
 """Models, policies and rollouts in `.npz` files, without pickle.
 
-Format 2 adds a policy's labels, a log's extra columns, the marks of names and episodes that a log only implies, and
-which settings of a model were left to their defaults.
+Format 2 adds a policy's labels, components, a log's extra columns, the marks of names and episodes that a log only
+implies, and which settings of a model were left to their defaults.
 """
 
 import json
@@ -16,7 +16,7 @@ from tabular_rl.data import COLUMNS, Rollouts, objects
 from tabular_rl.io.formats import npz_plain
 from tabular_rl.io.options import numbers_from_text, renumbering, with_terminal
 from tabular_rl.io.requests import LoadRequest, SaveRequest, Stored
-from tabular_rl.model import MDP, EstimatedMDP, Grid, Labels, NamesAsMet, OutcomeTable, Policy, is_unnamed
+from tabular_rl.model import MDP, Components, EstimatedMDP, Grid, Labels, NamesAsMet, OutcomeTable, Policy, is_unnamed
 
 VERSION = 2
 
@@ -29,6 +29,8 @@ class _Contents(NamedTuple):
         """The saved "state_labels", "action_labels" or "episode_labels", if there are any."""
         if name in self.header.get("numbered", ()):
             return range(self.header[f"n_{name.removesuffix('_labels')}s"])
+        if name in self.header.get("components", {}):
+            return Components(self.header["components"][name])
         if name not in self.header.get("labels", {}):
             return None
         labels: Labels = label_from_json(self.header["labels"][name])
@@ -62,6 +64,9 @@ def _common_header(thing: Stored) -> Header:
             continue
         if is_unnamed(labels):
             header["numbered"].append(name)
+            continue
+        if isinstance(labels, Components):
+            header.setdefault("components", {})[name] = labels.sizes
             continue
         header["labels"][name] = [label_to_json(label) for label in labels]
         if isinstance(labels, NamesAsMet):
@@ -127,6 +132,8 @@ def _model(saved: _Contents, request: LoadRequest) -> Stored:
     options = dict(request.options)
     own_states = saved.labels("state_labels") or range(header["n_states"])
     own_actions = saved.labels("action_labels") or range(header["n_actions"])
+    if (len(own_states), len(own_actions)) != (header["n_states"], header["n_actions"]):
+        raise ValueError("it is damaged: its labels do not fit its numbers of states and actions")
     new_state, states = renumbering("state", own_states, options.pop("state_labels", None))
     new_action, actions = renumbering("action", own_actions, options.pop("action_labels", None))
 

@@ -1,16 +1,19 @@
 """Puts a pandas Series or DataFrame in the order of a model's labels, without importing pandas."""
 
+import math
 import sys
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from tabular_rl.arrays import Ints
+from tabular_rl.model.components import Components, are_component_names, named_label
 from tabular_rl.model.labels import Labels
+from tabular_rl.model.matching.components import places_by_components
 from tabular_rl.model.matching.spelling import spelt_as
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame, MultiIndex, Series
 
 
 def is_pandas(value: object) -> TypeGuard["Series | DataFrame"]:
@@ -24,11 +27,25 @@ def axis_names(value: object, axis: int) -> Labels | None:
     if not is_pandas(value) or axis >= value.ndim:
         return None
     index = value.axes[axis]
+    pandas = sys.modules["pandas"]
+    if isinstance(index, pandas.MultiIndex) and are_component_names(index.names):
+        return _named_levels(index)
     names = tuple(index.tolist())
     numbers = range(len(index))
     if names != tuple(numbers):
         return names
-    return None if isinstance(index, sys.modules["pandas"].RangeIndex) else numbers
+    return None if isinstance(index, pandas.RangeIndex) else numbers
+
+
+def _named_levels(index: "MultiIndex") -> Labels:
+    """Labels that keep the names of the levels, by which they match components that come in another order."""
+    names = tuple(map(str, index.names))
+    are_counted = all(level.dtype.kind in "iu" and level.tolist() == list(range(len(level))) for level in index.levels)
+    if are_counted and 0 < len(index) == math.prod(index.levshape):
+        components = Components(dict(zip(names, index.levshape, strict=True)))
+        if index.equals(components.to_index()):
+            return components
+    return tuple(named_label(names, values) for values in index.tolist())
 
 
 def order_by_name(argument: str, names: Labels | None, labels: Labels | None) -> Ints | None:
@@ -39,18 +56,21 @@ def order_by_name(argument: str, names: Labels | None, labels: Labels | None) ->
     """
     if names is None:
         return None
-    if not isinstance(labels, range):
+    if not isinstance(labels, range | Components):
         labels = range(len(names)) if labels is None else tuple(labels)
     if len(names) != len(labels):  # The caller refuses the shape.
         return None
-    place_of = {name: place for place, name in enumerate(spelt_as(names, labels))}
-    missing = [label for label in labels if label not in place_of]
-    if not missing:
-        return np.array([place_of[label] for label in labels], dtype=np.int64)
+    order = places_by_components(labels, names)
+    if order is None:
+        place_of = {name: place for place, name in enumerate(spelt_as(names, labels))}
+        order = np.array([place_of.get(label, -1) for label in labels], dtype=np.int64)
+    if (order >= 0).all():
+        return order
     if range(len(labels)) in (names, labels):  # One side has only numbers.
         return None
+    missing = labels[int(np.argmin(order))]
     raise ValueError(
-        f"{argument} is matched by name, but has no entry for {missing[0]!r}: its names begin {list(names[:5])}; "
+        f"{argument} is matched by name, but has no entry for {missing!r}: its names begin {list(names[:5])}; "
         "give it the model's labels, or pass its .to_numpy() to go by position"
     )
 

@@ -5,7 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from tabular_rl.arrays import Ints
+from tabular_rl.model.components import Components
 from tabular_rl.model.labels import Labels, NamesAsMet, is_unnamed, listed, stand_in
+from tabular_rl.model.matching.components import places_by_components
 from tabular_rl.model.matching.spelling import as_number, as_pandas_reads, spelt_as
 
 
@@ -26,15 +28,23 @@ def places(kind: str, own: Labels | None, other: Labels) -> Ints | None:
             _require_position(kind, names, len(numbers))
             return None
 
-    place_of = {label: place for place, label in enumerate(spelt_as(own, other))}
-    found = np.array([place_of.get(label, -1) for label in other], dtype=np.int64)
-
-    # A stand-in has no name of its own, so it pairs with whatever is left over in the same place.
-    unmatched = set(range(len(own))) - set(found.tolist())
-    for place in np.flatnonzero(found < 0).tolist():
-        if place in unmatched and stand_in(place) in (own[place], other[place]):
-            found[place] = place
+    found = places_by_components(other, own)
+    if found is None:
+        place_of = {label: place for place, label in enumerate(spelt_as(own, other))}
+        found = np.array([place_of.get(label, -1) for label in other], dtype=np.int64)
+    if not (isinstance(own, Components) and isinstance(other, Components)):
+        _pair_stand_ins(own, other, found)
     return None if np.array_equal(found, np.arange(len(own))) else found
+
+
+def _pair_stand_ins(own: Labels, other: Labels, found: Ints) -> None:
+    """A stand-in has no name of its own, so it pairs with whatever is left over in the same place."""
+    is_unmatched = np.ones(len(own), dtype=bool)
+    is_unmatched[found[found >= 0]] = False
+    shared = min(len(own), len(other))
+    for place in np.flatnonzero((found[:shared] < 0) & is_unmatched[:shared]).tolist():
+        if stand_in(place) in (own[place], other[place]):
+            found[place] = place
 
 
 def _number_below(count: int, label: Hashable) -> int | None:
@@ -53,6 +63,8 @@ def _require_position(kind: str, names: Labels, count: int) -> None:
             f"cannot be matched; load the log with {kind}_labels= in the order of those numbers"
         )
     if len(names) != count:  # The caller refuses the size.
+        return
+    if isinstance(names, Components):  # None of them is a number.
         return
     for place, name in enumerate(names):
         if _number_below(count, as_pandas_reads(name)) not in (None, place):

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import cast
 
 from tabular_rl.model.components import Components
+from tabular_rl.model.matching.components import places_by_components
 
 # Leading zeros make a code, such as 007, and not a number.
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[+-][0-9]+)?")
@@ -29,7 +30,7 @@ def as_pandas_reads(label: Hashable) -> float | None:
 
 def numbers_for_texts(labels: Iterable[Hashable]) -> dict[Hashable, Hashable]:
     """For each text among the labels that spells a number among them, that number."""
-    labels = list(labels)
+    labels = [] if isinstance(labels, Components) else list(labels)
     numbers: dict[Hashable, Hashable] = {
         label: label for label in labels if isinstance(label, Real) and not isinstance(label, bool)
     }
@@ -45,7 +46,11 @@ def spelt_as(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[Hash
     Raises:
         ValueError: If there are two ways to pair them.
     """
-    labels, known = list(labels), dict.fromkeys(known)
+    labels = list(labels)
+    if isinstance(known, Components):
+        found = places_among(labels, known)
+        return [label if place < 0 else known[place] for label, place in zip(labels, found, strict=True)]
+    known = dict.fromkeys(known)
     unknown = dict.fromkeys(label for label in labels if label not in known)
     if not unknown:
         return labels
@@ -76,8 +81,8 @@ def spelt_as(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[Hash
 
 def places_among(labels: Iterable[Hashable], known: Iterable[Hashable]) -> list[int]:
     """Each label's place among the `known` ones, however it is spelt, or -1."""
-    if isinstance(known, Components):
-        return [known.place(label) for label in labels]
+    if (found := places_by_components(labels, known)) is not None:
+        return cast(list[int], found.tolist())
     place_of = {label: place for place, label in enumerate(known)}
     return [place_of.get(label, -1) for label in spelt_as(labels, place_of)]
 
