@@ -24,8 +24,8 @@ def test_the_path_bound_counts_a_long_way_round_that_looks_worse():
     lines += [(state, 0, min(state + 1, 100), 1, 0.001, state == 100) for state in range(1, 101)]
     problem = problem_of(from_lines(lines))
     above, below = path_bounds(problem, np.zeros(101), problem.first_row[:-1], Monitor())
-    assert 0.1 <= above <= 0.12
-    assert below == 0
+    assert 0.1 <= above.max() <= 0.12
+    assert not below.any()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -40,8 +40,9 @@ def test_the_path_bound_holds_for_wrong_values(seed):
     ]
     values = np.max(totals, axis=0) + rng.normal(scale=0.1, size=4)
     above, below = path_bounds(problem, values, problem.first_row[:-1], Monitor())
-    assert (np.max(totals, axis=0) - values).max() <= above < np.inf
-    assert (values - totals[0]).max() <= below < np.inf
+    assert np.isfinite([above, below]).all()
+    assert (np.max(totals, axis=0) - values <= above).all()
+    assert (values - totals[0] <= below).all()
 
 
 @pytest.mark.parametrize(("prize", "chance", "later"), [(8e11, 0.3, 1e11), (8e11, 0.9, 2e11), (1e12, 0.5, 9e11)])

@@ -93,7 +93,8 @@ def test_total(seed, signs):
             solve(mdp, Total())
         return
     starts = [{"warm_start": Policy.random(mdp, seed)}, {"warm_start": np.arange(mdp.n_states) * scale}]
-    for options in [{"trace": True}, *starts, *({"method": method} for method in METHODS)]:
+    tols = [{"tol": share * (scale or 1)} for share in (10, 1e-3, 1e-9)]
+    for options in [{"trace": True}, *starts, *tols, *({"method": method} for method in METHODS)]:
         try:
             best = solve(mdp, Total(), **options)
         except ValueError as error:
@@ -105,7 +106,8 @@ def test_total(seed, signs):
             return
         assert_total(best, best_values, scale)
         assert_total(best, values_of(mdp, best.policy), scale)
-        assert best.error_bound <= 1e-9 * scale
+        assert best.error_bound <= options.get("tol", 1e-9 * scale)
     if min(signs) == 0 or max(signs) == 0:
         policy = Policy.random(mdp, seed)
-        assert_total(evaluate(mdp, policy, Total()), values_of(mdp, policy), scale)
+        for options in [{}, tols[1]]:
+            assert_total(evaluate(mdp, policy, Total(), **options), values_of(mdp, policy), scale)

@@ -8,15 +8,9 @@ import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.jit import kernel
-from tabular_rl.planning.core.graph import (
-    UNREACHED,
-    Predecessors,
-    can_reach,
-    exits,
-    predecessors,
-    state_graph,
-    states_with,
-)
+from tabular_rl.planning.core.closed_sets import ClosedSets
+from tabular_rl.planning.core.components import strong_components
+from tabular_rl.planning.core.graph import UNREACHED, can_reach, exits, states_with
 from tabular_rl.planning.core.problem import Problem
 
 
@@ -31,27 +25,32 @@ def end_components(problem: Problem, usable: Bools) -> tuple[Ints, Bools]:
     """
     component = np.full(problem.n_states, UNREACHED)
     inside = usable & (problem.ending == 0)
+    closed_sets = ClosedSets(problem, inside)
     while inside.any():
-        inside = _without_dead_ends(problem, inside)
+        closed_sets.cut_off()
         if not inside.any():
             break
-        label, leaving = _strong_components(problem, inside)
-        if not inside[leaving].any():
+        label = strong_components(problem, inside).number
+        if not _drop_leaving_rows(problem, label, inside):
             members = states_with(problem, inside)
             _, component[members] = np.unique(label[members], return_inverse=True)
             break
-        inside[leaving] = False
     return component, inside
 
 
 def surely_reaching(problem: Problem, usable: Bools, targets: Bools) -> tuple[Bools, Bools]:
     """The states that can reach a target or the end with probability 1, and the rows that keep that possible."""
+    kept = usable.copy()
+    closed_sets = ClosedSets(problem, kept, safe=targets)
     while True:
-        able = can_reach(problem, usable, targets | exits(problem, usable))
-        kept = _without_dead_ends(problem, usable & able[problem.owners()], safe=targets)
-        if (kept == usable).all():
-            return able, usable
-        usable = kept
+        able = can_reach(problem, kept, targets | exits(problem, kept))
+        if able.all():
+            return able, kept
+        count = np.count_nonzero(kept)
+        kept &= able[problem.owners()]
+        closed_sets.cut_off()
+        if np.count_nonzero(kept) == count:
+            return able, kept
 
 
 def top_members(component: Ints, scores: Floats) -> Ints:
@@ -67,40 +66,16 @@ def per_state(component: Ints, by_component: Floats, outside: float = 0.0) -> Fl
     return np.append(by_component, outside)[component]  # UNREACHED is -1, which indexes the last entry.
 
 
-def _strong_components(problem: Problem, usable: Bools) -> tuple[Ints, Ints]:
-    """Each state's strongly connected component under the usable rows, and all rows that can leave their own."""
-    from scipy.sparse.csgraph import connected_components
-
-    _, label = connected_components(state_graph(problem, usable), connection="strong")
-    entry_rows = problem.entry_rows()
-    entry_states = problem.owners()[entry_rows]
-    return label, entry_rows[label[problem.successor] != label[entry_states]]
-
-
-def _without_dead_ends(problem: Problem, usable: Bools, safe: Bools | None = None) -> Bools:
-    """The usable rows that can never lead to a dead end: a state that has no such row and is not `safe`."""
-    into = predecessors(problem, usable)
-    choices = np.bincount(into.owner[usable], minlength=problem.n_states)
-    if safe is not None:
-        choices += safe  # A choice that is never taken away.
-    dead_ends_first = np.argsort(choices > 0, kind="stable")
-    kept = usable.copy()
-    _drop_rows_into_dead_ends(into, kept, choices, dead_ends_first, int((choices == 0).sum()))
-    return kept
-
-
 @kernel()
-def _drop_rows_into_dead_ends(into: Predecessors, kept: Bools, choices: Ints, queue: Ints, tail: int) -> None:
-    """`queue[:tail]` holds the dead ends. A state joins them when it loses the last of its `choices`."""
-    head = 0
-    while head < tail:
-        dead_end = queue[head]
-        head += 1
-        for row in into.row[into.start[dead_end] : into.start[dead_end + 1]]:
+def _drop_leaving_rows(problem: Problem, label: Ints, kept: Bools) -> bool:
+    """Drops the rows that can lead to another label than their state's. Returns whether there were any."""
+    has_dropped = False
+    for state in range(len(label)):
+        for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
             if kept[row]:
-                kept[row] = False
-                state = into.owner[row]
-                choices[state] -= 1
-                if choices[state] == 0:
-                    queue[tail] = state
-                    tail += 1
+                for entry in range(np.uint32(problem.start[row]), np.uint32(problem.start[row + 1])):
+                    if label[np.uint32(problem.successor[entry])] != label[state]:
+                        kept[row] = False
+                        has_dropped = True
+                        break
+    return has_dropped

@@ -25,12 +25,33 @@ def marked(problem: Problem, rows: Ints) -> Bools:
 
 def states_with(problem: Problem, rows: Bools) -> Bools:
     """Which states own one of the marked rows."""
-    return np.logical_or.reduceat(rows, problem.first_row[:-1])
+    return count_rows(problem, rows) > 0
+
+
+def count_rows(problem: Problem, rows: Bools) -> Ints:
+    """How many of the marked rows each state owns."""
+    counts = np.empty(problem.n_states, dtype=np.int32)
+    _count_rows(problem.first_row, np.require(rows, requirements=["C", "W"]), counts)
+    return counts
+
+
+@kernel()
+def _count_rows(first_row: Ints, rows: Bools, counts: Ints) -> None:
+    for state in range(len(counts)):
+        count = 0
+        for row in range(np.uint32(first_row[state]), np.uint32(first_row[state + 1])):
+            count += rows[row]
+        counts[state] = count
 
 
 def exits(problem: Problem, usable: Bools) -> Bools:
     """Which states have a usable row that can end the episode."""
     return states_with(problem, usable & (problem.ending > 0))
+
+
+def has_costs(problem: Problem) -> bool:
+    """Whether any allowed row has a negative reward."""
+    return bool((problem.allowed & (problem.reward < 0)).any())
 
 
 def state_graph(problem: Problem, usable: Bools) -> sparse.csr_array:
@@ -53,7 +74,7 @@ def distances(problem: Problem, usable: Bools, targets: Bools) -> Ints:
 
 def can_reach(problem: Problem, usable: Bools, targets: Bools) -> Bools:
     """Which states have a path of usable rows to a target state."""
-    if not targets.any():
+    if targets.all() or not targets.any():
         return targets
     return np.asarray(distances(problem, usable, targets) != UNREACHED)
 
@@ -72,6 +93,12 @@ def can_reach_end(problem: Problem, usable: Bools) -> Bools:
 def can_end_under(problem: Problem, rows: Ints) -> Bools:
     """Which states have a path to the end under the policy `rows`. If all have, the policy is proper."""
     return can_reach_end(problem, marked(problem, rows))
+
+
+def nearest_first(problem: Problem, usable: Bools, targets: Bools) -> Ints:
+    """The states by their distance from a target state, and then those that can reach none."""
+    _, order = _search_backwards(problem, usable, targets, np.arange(problem.n_states))
+    return order
 
 
 def flow_order(problem: Problem, values: Floats, rows: Ints | None = None) -> Ints:

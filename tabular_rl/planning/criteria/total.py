@@ -17,8 +17,7 @@ class TotalCriterion(StationaryCriterion):
     def solve_problem(
         self, problem: Problem, method: Method, monitor: Monitor, tol: float | None, start: Start
     ) -> Answer:
-        """It is as accurate as it can be, whatever `tol` is."""
-        return solve_total(problem, monitor, start, method)
+        return solve_total(problem, monitor, start, method, tol)
 
     def visits(self, chain: Problem, initial: Floats) -> Floats:
         long_run = LongRun(chain)

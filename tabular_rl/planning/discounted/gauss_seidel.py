@@ -65,7 +65,7 @@ def _sweep_kernel(row_value: RowValue, reduction: Reduction) -> Callable[..., No
         offset: float,
     ) -> None:
         for place in range(len(order)):
-            _prefetch_states(problem, repeats, order, place)
+            prefetch_states(problem, repeats, order, place)
             state = np.uint32(order[place])
             here = own_values[state]
             change = -np.inf
@@ -78,7 +78,7 @@ def _sweep_kernel(row_value: RowValue, reduction: Reduction) -> Callable[..., No
 
 
 @inline()
-def _prefetch_states(problem: Problem, repeats: Floats, order: Ints, place: int) -> None:
+def prefetch_states(problem: Problem, repeats: Floats, order: Ints, place: int) -> None:
     """The order jumps about in memory. Three reads lead from a state to its entries, and each is begun in good time."""
     last = len(order) - 1
     far = np.uint32(order[min(place + 3 * _STATES_AHEAD, last)])

@@ -30,11 +30,13 @@ class Loops(NamedTuple):
         unbounded: (S,) the states of end components that pay without limit.
         potential: (S,) the bias in end components whose rewards cancel, and 0 elsewhere.
         shaped: The problem whose totals are the original's less `potential`. If that is 0, it is the original itself.
+        may_recur: Marks at least the rows of end components.
     """
 
     unbounded: Bools
     potential: Floats
     shaped: Problem
+    may_recur: Bools
 
 
 def examine_loops(problem: Problem, monitor: Monitor) -> Loops:
@@ -42,7 +44,7 @@ def examine_loops(problem: Problem, monitor: Monitor) -> Loops:
     potential = np.zeros(problem.n_states)
     pays = (problem.reward > 0) & (problem.ending == 0)
     if not pays.any():
-        return Loops(np.zeros(problem.n_states, dtype=bool), potential, problem)
+        return Loops(np.zeros(problem.n_states, dtype=bool), potential, problem, problem.allowed)
     component, inside = end_components(problem, problem.allowed)
 
     def in_component_with(rows: Bools) -> Bools:
@@ -51,7 +53,7 @@ def examine_loops(problem: Problem, monitor: Monitor) -> Loops:
     unbounded = in_component_with(pays)
     has_both_signs = unbounded & in_component_with(problem.reward < 0)
     if not has_both_signs.any():
-        return Loops(unbounded, potential, problem)
+        return Loops(unbounded, potential, problem, inside)
 
     gain, errors, bias = _best_gains(problem, has_both_signs, inside, monitor)
     cancels = np.abs(gain) <= errors
@@ -61,10 +63,10 @@ def examine_loops(problem: Problem, monitor: Monitor) -> Loops:
         cause = "is in a loop whose rewards cancel, but only after sums beyond double precision; use a discount"
         raise StateError(int(np.argmin(np.isfinite(potential))), cause)
     if not potential.any():
-        return Loops(unbounded, potential, problem)
+        return Loops(unbounded, potential, problem, inside)
     gain_errors = np.zeros(problem.n_states)
     gain_errors[has_both_signs] = np.where(cancels, errors, 0.0)
-    return Loops(unbounded, potential, _shaped(problem, potential, inside, gain_errors))
+    return Loops(unbounded, potential, _shaped(problem, potential, inside, gain_errors), inside)
 
 
 def _best_gains(problem: Problem, states: Bools, inside: Bools, monitor: Monitor) -> tuple[Floats, Floats, Floats]:

@@ -1,44 +1,32 @@
 """Undiscounted problems in which the end can always be reached, and never ending loses without limit.
 
 These are stochastic shortest-path problems (Bertsekas and Tsitsiklis 1991). A policy that ends for certain is *proper*.
-The method runs first in double precision, and `path_bound.py` bounds its error. If that bound is not small beside every
-value, policy iteration finishes in fixed point. Then the optimum lies between the policy's own values and an upper
-bound. See docs/bounds.md.
+The method runs first in double precision (`double_precision.py`). If that does not prove enough, policy iteration
+finishes in fixed point. Then the optimum lies between the policy's own values and an upper bound. See docs/bounds.md.
 """
 
 import contextlib
-import functools
-from typing import NamedTuple, assert_never
 
 import numpy as np
 from scipy import sparse
 
 from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.planning.arithmetic.bounded import Bounded
 from tabular_rl.planning.arithmetic.fixed_point import FixedPoint
-from tabular_rl.planning.chains.fundamental_matrix import FundamentalMatrix
 from tabular_rl.planning.chains.verified_iteration import ACCURACY
 from tabular_rl.planning.core.answer import COLD, Start
-from tabular_rl.planning.core.bellman import advantages, myopic_rows
+from tabular_rl.planning.core.bellman import myopic_rows
 from tabular_rl.planning.core.end_components import end_components
 from tabular_rl.planning.core.errors import ConvergenceError, StateError
-from tabular_rl.planning.core.graph import can_end_under, distances, exits, rows_towards
 from tabular_rl.planning.core.methods import (
     DEFAULT_METHOD,
-    LinearProgram,
     Method,
-    ModifiedPolicyIteration,
-    PolicyIteration,
-    ValueIteration,
 )
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import EPS, Problem
 from tabular_rl.planning.discounted.blackwell import nearly_blackwell_rows
-from tabular_rl.planning.discounted.iteration import iterate
-from tabular_rl.planning.discounted.refinement import could_earn, meets_no_reward
-from tabular_rl.planning.linear_program.policies import discounted_rows
-from tabular_rl.planning.undiscounted.path_bound import path_bounds
+from tabular_rl.planning.undiscounted.double_precision import Solved, in_double_precision
 from tabular_rl.planning.undiscounted.precise_iteration import Optimum, iterate_precisely, sensitivity
+from tabular_rl.planning.undiscounted.proper_policies import chain_totals, heading_for, made_proper
 from tabular_rl.planning.undiscounted.quotient import collapse
 
 # Neighbours whose values are closer than this are merged. It is far enough above underflow to resolve what is left.
@@ -49,99 +37,30 @@ _LEAST_REWARD = 1e-270
 _USELESS_BOUND = 0.01
 
 
-class Solved(NamedTuple):
-    """An `Answer` with a bound for each state."""
-
-    values: Floats
-    rows: Ints
-    errors: Floats
-
-
 def solve_shortest_path(
-    problem: Problem, monitor: Monitor, start: Start = COLD, method: Method = DEFAULT_METHOD
+    problem: Problem, monitor: Monitor, start: Start = COLD, method: Method = DEFAULT_METHOD, tol: float | None = None
 ) -> Solved:
-    """Values that are accurate in every state, relative to the expected sum of the sizes of its rewards."""
-    if problem.is_chain and not method.textbook:
+    """Values within `tol`, or without one, each accurate relative to the expected sum of the sizes of its rewards."""
+    is_evaluation = np.count_nonzero(problem.allowed) == problem.n_states and not method.textbook
+    if is_evaluation:
+        start, method = COLD, DEFAULT_METHOD
+    solved = None
+    if tol is not None or not is_evaluation:
+        try:
+            with np.errstate(all="ignore"):  # A poor policy's values can overflow, which raises or fails the test.
+                solved, is_proved = in_double_precision(problem, monitor, start, method, tol)
+            if is_proved:
+                return solved
+        except (ConvergenceError, ValueError):
+            monitor.check_limit()  # Running out of iterations is final.
+
+    if is_evaluation:
         monitor.step()
-        values, errors = _chain_totals(problem)
-        return Solved(values, np.arange(problem.n_states), errors)
-
-    rows = _first_rows(problem, monitor, start, method)
-    try:
-        with np.errstate(all="ignore"):  # A poor policy's values can overflow, which raises or fails the test below.
-            values, rows = _in_double_precision(problem, monitor, start, method, rows)
-            bound = sum(path_bounds(problem, values, rows, monitor))
-    except (ConvergenceError, ValueError):
-        monitor.check_limit()  # Running out of iterations is final.
-        return _in_fixed_point(problem, monitor, rows)
-
-    is_exactly_zero = meets_no_reward(problem, rows)
-    if is_exactly_zero.any():
-        is_exactly_zero &= ~could_earn(problem)
-    sizes = (np.abs(problem.reward) + problem.matrix() @ np.abs(values))[rows]
-    solved = Solved(np.where(is_exactly_zero, 0.0, values), rows, np.full(len(rows), bound))
-    if bound < np.inf and (bound <= ACCURACY * sizes[~is_exactly_zero]).all():
-        return solved
+        rows = myopic_rows(problem)
+        values, errors = chain_totals(problem if problem.is_chain else problem.chain(rows))
+        return Solved(values, rows, errors)
+    rows = nearly_blackwell_rows(problem, monitor) if solved is None else solved.rows
     return _in_fixed_point(problem, monitor, rows, solved)
-
-
-def _chain_totals(chain: Problem) -> Bounded:
-    """The values of a proper chain. Those that overflow are infinite."""
-    matrix = FundamentalMatrix(chain)
-
-    def most_total(by_state: Floats) -> Floats:
-        total = matrix.totals(by_state)
-        return total.values + total.errors
-
-    values, errors = matrix.totals(chain.reward)
-    if chain.reward_error > 0:
-        errors = errors + most_total(np.full(chain.n_states, chain.reward_error))
-    if matrix.is_direct and np.isfinite(errors).all():
-        # The bound of elimination grows with the number of states, and that of the residuals with the episode's length.
-        residuals, rounding = advantages(chain, values, 1.0)
-        errors = np.fmin(errors, most_total(np.abs(residuals) + rounding))
-    return Bounded(values, errors)
-
-
-def _made_proper(problem: Problem, rows: Ints) -> Ints:
-    """Keeps the policy wherever it can end the episode, and elsewhere heads for such a state or the end."""
-    ends = can_end_under(problem, rows)
-    return rows if ends.all() else np.where(ends, rows, _heading_for(problem, ends))
-
-
-def _heading_for(problem: Problem, targets: Bools) -> Ints:
-    """A policy that follows the fewest steps to a target state or the end."""
-    allowed = problem.allowed
-    return rows_towards(problem, allowed, distances(problem, allowed, targets | exits(problem, allowed)))
-
-
-def _first_rows(problem: Problem, monitor: Monitor, start: Start, method: Method) -> Ints:
-    if isinstance(method, LinearProgram):
-        return discounted_rows(problem, 1.0)
-    if start.rows is not None:
-        return start.rows
-    if isinstance(method, PolicyIteration) and not method.textbook and start.values is None:
-        return nearly_blackwell_rows(problem, monitor)
-    return myopic_rows(problem)
-
-
-def _in_double_precision(
-    problem: Problem, monitor: Monitor, start: Start, method: Method, rows: Ints
-) -> tuple[Floats, Ints]:
-    """The values and the policy at which the method stops, from the first policy `rows` or the start's values."""
-    run = functools.partial(iterate, problem, 1.0, monitor, repair=functools.partial(_made_proper, problem))
-    match method:
-        case PolicyIteration() | ValueIteration():
-            estimate, _ = run(start=Start(rows=rows) if start.values is None else start, method=method)
-        case ModifiedPolicyIteration():
-            # It is sure to converge only from values that some policy attains.
-            attained = _chain_totals(problem.chain(_made_proper(problem, rows))).values
-            estimate, _ = run(start=Start(values=attained), method=method)
-        case LinearProgram():
-            estimate, _ = run(start=Start(rows=rows), method=method.finish)
-        case _:
-            assert_never(method)
-    return estimate.values, estimate.rows
 
 
 def _in_fixed_point(
@@ -150,12 +69,12 @@ def _in_fixed_point(
     """Finishes from the policy `rows`. The bound of an `earlier` answer may still be the better one."""
     precise_values = FixedPoint.zeros(problem.n_states)
     try:
-        optimum = iterate_precisely(problem, _made_proper(problem, rows), precise_values, monitor)
+        optimum = iterate_precisely(problem, made_proper(problem, rows), precise_values, monitor)
     except StateError:  # The first policy's values overflow. One that makes for the end has the best chance not to.
         precise_values = FixedPoint.zeros(problem.n_states)
         no_targets = np.zeros(problem.n_states, dtype=bool)
-        optimum = iterate_precisely(problem, _heading_for(problem, no_targets), precise_values, monitor)
-    values, errors = _chain_totals(problem.chain(optimum.rows))
+        optimum = iterate_precisely(problem, heading_for(problem, no_targets), precise_values, monitor)
+    values, errors = chain_totals(problem.chain(optimum.rows))
 
     upper_bound = np.full(problem.n_states, np.inf) if earlier is None else earlier.values + earlier.errors
     try:

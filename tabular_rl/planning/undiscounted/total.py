@@ -26,15 +26,23 @@ from tabular_rl.planning.undiscounted.quotient import Quotient, collapse, lifted
 from tabular_rl.planning.undiscounted.shortest_path import solve_shortest_path
 
 
-def solve_total(problem: Problem, monitor: Monitor, start: Start = COLD, method: Method = DEFAULT_METHOD) -> Answer:
-    """Each value is accurate relative to the expected sum of the sizes of its rewards. Overflow gives an infinity."""
+def solve_total(
+    problem: Problem, monitor: Monitor, start: Start = COLD, method: Method = DEFAULT_METHOD, tol: float | None = None
+) -> Answer:
+    """Without a `tol`, each value is accurate relative to the expected sum of the sizes of its rewards.
+
+    Overflow gives an infinity.
+    """
     allowed = problem.allowed
     loops = examine_loops(problem, monitor)
+    if loops.shaped is not problem:
+        tol = None  # Whether a sum has a limit then turns on the sign of a value, however small that is.
     is_bounded = ~can_reach(problem, allowed, loops.unbounded)
     reduction = _Reduction(problem, loops, is_bounded)
 
     if reduction.is_finite.any():
-        values, rows, errors = reduction.solve(monitor, start, method)
+        values, rows, errors = reduction.solve(monitor, start, method, tol)
+        errors = np.where(np.isfinite(values), errors, 0.0)
     else:
         values = np.full(problem.n_states, -np.inf)
         rows = myopic_rows(problem)
@@ -48,7 +56,7 @@ def solve_total(problem: Problem, monitor: Monitor, start: Start = COLD, method:
         is_safe, _ = surely_reaching(problem, allowed, loops.unbounded | np.isfinite(values))
         values[~is_bounded] = np.where(is_safe, np.inf, np.nan)[~is_bounded]
     # The values and the policy's may each be off by `ACCURACY`.
-    return Answer(values, rows, float(errors.max()), relative_error=2 * ACCURACY)
+    return Answer(values, rows, float(errors.max()), relative_error=2 * ACCURACY if tol is None else np.inf)
 
 
 class _Reduction:
@@ -64,12 +72,13 @@ class _Reduction:
         self._shaped = loops.shaped
         self._potential = loops.potential
         bounded_rows = is_bounded[problem.owners()]
+        may_recur = loops.may_recur & bounded_rows
 
-        self._idle, self._idle_rows = end_components(problem, (problem.reward == 0) & bounded_rows)
+        self._idle, self._idle_rows = end_components(problem, (problem.reward == 0) & may_recur)
         if loops.shaped is problem:
             self._free, self._free_rows = self._idle, self._idle_rows
         else:
-            self._free, self._free_rows = end_components(loops.shaped, (loops.shaped.reward == 0) & bounded_rows)
+            self._free, self._free_rows = end_components(loops.shaped, (loops.shaped.reward == 0) & may_recur)
         is_idle = self._idle != UNREACHED
         self.is_free = self._free != UNREACHED
         self.is_finite, self._safe_rows = surely_reaching(problem, problem.allowed & bounded_rows, is_idle)
@@ -80,17 +89,19 @@ class _Reduction:
         self._best_idlers = top_members(self._free, worth_of_idling)
         self._worth_of_staying = worth_of_idling[self._best_idlers]
 
-    def solve(self, monitor: Monitor, start: Start, method: Method) -> tuple[Floats, Ints, Floats]:
+    def solve(self, monitor: Monitor, start: Start, method: Method, tol: float | None) -> tuple[Floats, Ints, Floats]:
         """The original problem's values, policy and (S,) error bounds."""
+        if self.is_finite.all() and not self.is_free.any() and self._shaped is self._problem:
+            return solve_shortest_path(self._problem, monitor, start, method, tol)  # There is nothing to reduce.
         leaving_rows = self._safe_rows & ~self._free_rows
         quotient = collapse(self._shaped, self.is_finite, leaving_rows, self._free, self._worth_of_staying)
         with renumbered(quotient.name):
-            solved = solve_shortest_path(quotient.problem, monitor, self._reduced_start(quotient, start), method)
+            solved = solve_shortest_path(quotient.problem, monitor, self._reduced_start(quotient, start), method, tol)
 
         monitor.translate_trace(lambda values, rows: self._lifted(quotient, values, rows))
         values, rows = self._lifted(quotient, solved.values, solved.rows)
         errors = solved.errors[quotient.name] + 2 * EPS * np.abs(self._potential)  # Adding the potential rounds too.
-        return values, rows, np.where(np.isfinite(values), errors, 0.0)
+        return values, rows, errors
 
     def _reduced_start(self, quotient: Quotient, start: Start) -> Start:
         if start.values is not None:
