@@ -3,7 +3,7 @@ from .agents import collect
 from .bench import benchmark
 from .data import Rollouts, estimate
 from .grading import grade
-from .model import MDP, MRP, Average, Discounted, FiniteHorizon, Grid, Policy, Total, from_function
+from .model import MDP, MRP, Average, Discounted, FiniteHorizon, Grid, Policy, Total, from_function, from_step
 from .planning import evaluate, solve
 from .plotting import plot
 
@@ -27,6 +27,7 @@ __all__ = [
     "evaluate",
     "factor_graph",
     "from_function",
+    "from_step",
     "grade",
     "grading",
     "io",

@@ -1,6 +1,7 @@
 """How kernels are compiled, cached and threaded. A kernel is a function that numba compiles to machine code."""
 
 from tabular_rl.jit.compiling import IS_INTERPRETED, inline, kernel, track_source
+from tabular_rl.jit.copying import FunctionCopier, is_from_library
 from tabular_rl.jit.prefetching import prefetch
 from tabular_rl.jit.samplers import call_sampler
 from tabular_rl.jit.threads import in_threads, is_worth_threads, set_threads, thread_count
@@ -11,9 +12,11 @@ __all__ = [  # noqa: RUF022
     "thread_count",
     # For the other packages.
     "IS_INTERPRETED",
+    "FunctionCopier",
     "call_sampler",
     "in_threads",
     "inline",
+    "is_from_library",
     "is_worth_threads",
     "kernel",
     "prefetch",

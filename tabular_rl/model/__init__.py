@@ -1,6 +1,7 @@
 """Models, policies and objectives, validated once when they are made.
 
-`building/` reads and checks what users pass, and `matching/` matches states and actions by name.
+`building/` reads and checks what users pass, `matching/` matches states and actions by name, and `stepping/` makes
+models from a step function.
 """
 
 from tabular_rl.model.building.columns import first_bad_number
@@ -18,6 +19,10 @@ from tabular_rl.model.mdp import MDP, MRP
 from tabular_rl.model.objectives import Average, Discounted, FiniteHorizon, Objective, Total, as_objective
 from tabular_rl.model.outcomes import OutcomeTable, check_size
 from tabular_rl.model.policy import Policy, action_dtype
+from tabular_rl.model.stepping.building import from_step
+from tabular_rl.model.stepping.mdp import StepMDP
+from tabular_rl.model.stepping.merging import MergedRows
+from tabular_rl.model.stepping.sampler import Sampler
 
 __all__ = [  # noqa: RUF022
     # For users.
@@ -32,8 +37,10 @@ __all__ = [  # noqa: RUF022
     "Objective",
     "OutcomeTable",
     "Policy",
+    "StepMDP",
     "Total",
     "from_function",
+    "from_step",
     # For other packages: labels, and how messages show them.
     "Labels",
     "NamesAsMet",
@@ -64,6 +71,9 @@ __all__ = [  # noqa: RUF022
     "remove_negative_noise",
     "sum_complaint",
     "unexplained_sums",
+    # For environments.
+    "Sampler",
     # For the planner.
+    "MergedRows",
     "action_dtype",
 ]

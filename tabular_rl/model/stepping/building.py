@@ -1,0 +1,160 @@
+"""Builds a model from a function that takes one step."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tabular_rl.arrays import Bools
+from tabular_rl.checks import number, whole_number
+from tabular_rl.model.components import Components
+from tabular_rl.model.grid import Grid
+from tabular_rl.model.labels import Labels, checked_labels
+from tabular_rl.model.outcomes import check_size
+from tabular_rl.model.stepping.dynamics import StepDynamics
+from tabular_rl.model.stepping.events import distribution_complaint, event_rows, read_table
+from tabular_rl.model.stepping.faults import event_probabilities
+from tabular_rl.model.stepping.functions import Function, snapshot
+from tabular_rl.model.stepping.masks import allowed_actions, terminal_states
+from tabular_rl.model.stepping.mdp import StepMDP
+from tabular_rl.model.stepping.program import Program
+from tabular_rl.model.stepping.rules import Rules
+from tabular_rl.model.stepping.spaces import Decoder, Encoder, Space
+
+# Leaves a laptop room to solve the model.
+DEFAULT_MAX_MEMORY = 2 * 10**9
+
+
+def from_step(
+    step: Function,
+    states: Mapping[str, int] | int,
+    actions: Mapping[str, int] | Iterable[float] | Iterable[str] | int,
+    events: ArrayLike | Function | None = None,
+    *,
+    discount: float = 1.0,
+    time_limit: int | None = None,
+    initial: object = None,
+    terminal: object = None,
+    action_mask: ArrayLike | Function | None = None,
+    action_labels: Iterable[Hashable] | None = None,
+    grid: Grid | ArrayLike | None = None,
+    rescale: bool = False,
+    max_memory: float = DEFAULT_MAX_MEMORY,
+    progress: bool | None = None,
+) -> StepMDP:
+    """The MDP that a step function describes. The function is compiled, and every outcome is checked once.
+
+    The functions are plain Python that numba can compile. They keep the values that their globals have now.
+
+    Args:
+        step: `step(state, action, event)` gives `(next_state, reward)`, with `terminated` as an optional third entry.
+            The event is a number from 0. A reward of `-inf` forbids the action.
+        states: The size of each component, by name: a state is then a named tuple of integers from 0, and states are
+            numbered in C order. Or a count: a state is then an integer.
+        actions: A count or components, as for states; or a list of the numbers that `step` is to get.
+        events: The probability of each event: (E,), an array that broadcasts to (S, A, E), or a function
+            `events(state, action)` that gives the vector. An event of probability 0 is never stepped. Without
+            events the model is deterministic, and `step` takes only the state and the action.
+        discount: From 0 to 1.
+        time_limit: Steps after which an episode is truncated.
+        initial: A state or a distribution. By default uniform over the states that are not terminal.
+        terminal: The states that end the episode, a mask, or a function `terminal(state)`. They are never stepped.
+            By default those that every allowed action keeps in place with reward 0.
+        action_mask: (S, A) booleans or a function `action_mask(state, action)`, true where the action is allowed.
+            Other actions are never stepped.
+        action_labels: Names of the actions for errors, tables and pictures.
+        grid: A `Grid`, or (S, 2) positions, for pictures.
+        rescale: Whether to divide the probabilities of the events by their sum, whatever that is.
+        max_memory: The most bytes that the transitions may take. If they need more, they are not stored, but made
+            again whenever they are needed.
+        progress: Whether to show a progress bar. By default it appears on a terminal, if the build is long.
+    """
+    state_space = _space("states", states)
+    action_values, action_names = _actions(actions)
+    check_size(len(state_space), len(action_values), 0)
+    if action_labels is not None:
+        action_names = checked_labels("action", action_labels, len(action_values))
+    # These are checked again later, but a typo should not have to wait for a long build.
+    number("discount", discount, 0, 1)
+    budget = whole_number("max_memory", max_memory, 0)
+
+    rules = Rules(
+        step=_without_event(step) if events is None else snapshot("step", step, ("state", "action", "event")),
+        events=np.ones((1, 1, 1)),
+        n_events=1,
+        rescale=bool(rescale),
+        state_of=Decoder(state_space),
+        action_of=Decoder(action_values),
+        outcome_of=Encoder(state_space),
+        state_labels=state_space,
+        action_labels=action_names,
+    )
+    ends = None if terminal is None else terminal_states(terminal, rules, state_space)
+    allowed = allowed_actions(action_mask, rules, state_space, action_names)
+    if callable(events):
+        rules = _with_event_function(rules, events, allowed if ends is None else allowed & ~ends[:, None])
+    elif events is not None:
+        rules = _with_event_table(rules, events)
+    check_size(1, len(action_values), len(action_values) * rules.n_events)
+
+    dynamics = StepDynamics(Program(rules), allowed, ends, budget, progress)
+    settings = {"discount": discount, "time_limit": time_limit, "initial": initial, "grid": grid}
+    return StepMDP._of(dynamics, state_space, action_names, terminal is None, **settings)
+
+
+def _space(argument: str, given: object) -> Space:
+    if isinstance(given, Components):
+        return given
+    if isinstance(given, Mapping):
+        return Components(given)
+    if isinstance(given, Iterable):
+        raise TypeError(f"{argument} must be a count or a dict of sizes, such as {{'stock': 11}}, not {given!r}")
+    count = whole_number(argument, given)
+    check_size(count, 1, 0)
+    return range(count)
+
+
+def _actions(actions: object) -> tuple[Space | tuple[float, ...], Labels]:
+    """What `step` gets for each action, and the actions' labels."""
+    if isinstance(actions, Mapping | Components) or not isinstance(actions, Iterable):
+        space = _space("actions", actions)
+        return space, space
+    labels = checked_labels("action", tuple(actions) if isinstance(actions, range) else actions)
+    if not all(isinstance(label, Real) for label in labels):
+        raise TypeError(
+            f"step could get these actions by name or by number; pass actions={len(labels)} and "
+            f"action_labels={list(labels)!r}, and it gets their numbers"
+        )
+    values = tuple(np.array(labels).tolist())
+    if all(type(value) is not float for value in values):
+        values = tuple(map(int, values))
+        if values == tuple(range(len(values))):
+            return range(len(values)), range(len(values))
+    return values, values
+
+
+def _without_event(step: Function) -> Callable[[object, object, int], object]:
+    deterministic = snapshot("step", step, ("state", "action"))
+
+    def step_on_event(state: object, action: object, event: int) -> object:
+        return deterministic(state, action)
+
+    return step_on_event
+
+
+def _with_event_table(rules: Rules, events: object) -> Rules:
+    table = read_table(events, len(rules.state_labels), len(rules.action_labels))
+    is_shared = table.shape[:2] == (1, 1)
+    if is_shared and not event_rows(table, 0, must_sum_to_one=not rules.rescale).is_valid[0]:
+        raise ValueError(distribution_complaint(table[0, 0]))
+    return rules._replace(events=table, n_events=table.shape[2])
+
+
+def _with_event_function(rules: Rules, events: Function, stepped: Bools) -> Rules:
+    """The first pair that is `stepped` tells how many events there are."""
+    rules = rules._replace(events=snapshot("events", events, ("state", "action")))  # type: ignore[arg-type]
+    if not stepped.any():
+        return rules
+    state, action = divmod(int(stepped.argmax()), stepped.shape[1])
+    return rules._replace(n_events=len(event_probabilities(rules, state, action)))

@@ -1,0 +1,97 @@
+"""Says what is wrong where compiled code found a fault, by running the user's functions there as plain Python."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+
+from tabular_rl.arrays import Floats
+from tabular_rl.checks import numeric_array
+from tabular_rl.model.stepping.events import distribution_complaint
+from tabular_rl.model.stepping.rules import Rules
+
+COMPILED_DIFFERS = (
+    "numba's integers have 64 bits and its variables keep one type, so look for an overflow or a mix of types, "
+    "or use from_function"
+)
+
+
+class _DivisionLog:
+    """Takes NumPy's warnings. Dividing one of its numbers by zero raises, as it does in compiled code."""
+
+    def write(self, warning: str) -> None:
+        if re.search("(zero|invalid value) encountered in scalar (divide|floor_divide|remainder|divmod)", warning):
+            raise ZeroDivisionError("division by zero")
+
+
+def run(place: str, argument: str, function: Callable[..., object], *arguments: object) -> object:
+    """Calls a user's function as plain Python. An exception gains the `place` and the function's name."""
+    try:
+        with np.errstate(all="log", call=_DivisionLog()):
+            return function(*arguments)
+    except Exception as error:
+        raise ValueError(f"{place}: {argument} raised {type(error).__name__}: {error}") from error
+
+
+def step_result(rules: Rules, state: int, action: int, event: int) -> object:
+    place = rules.place(state, action, event)
+    return run(place, "step", rules.step, rules.state_of(state), rules.action_of(action), event)
+
+
+def event_probabilities(rules: Rules, state: int, action: int) -> Floats:
+    """A fresh vector of the probabilities as they were given."""
+    if not callable(rules.events):
+        return np.array(rules.events[state % len(rules.events), action % rules.events.shape[1]])
+    place = rules.place(state, action)
+    given = run(place, "events", rules.events, rules.state_of(state), rules.action_of(action))
+    vector = numeric_array(f"{place}: what events returns", given).astype(np.float64)
+    if vector.ndim != 1 or not len(vector):
+        raise ValueError(f"{place}: events returned {given!r}, not a probability for each event")
+    return vector
+
+
+def refuse_events(rules: Rules, state: int, action: int) -> NoReturn:
+    """Raises for a pair at which the compiled `events` raised, or gave a vector of the wrong length."""
+    count = len(event_probabilities(rules, state, action))
+    if count != rules.n_events:
+        raise ValueError(
+            f"{rules.place(state, action)}: events returned {count} probabilities, but {rules.n_events} elsewhere; "
+            "give the impossible events a probability of 0"
+        )
+    raise ValueError(f"{rules.place(state, action)}: events fails only when it is compiled; {COMPILED_DIFFERS}")
+
+
+def refuse_distribution(rules: Rules, state: int, action: int) -> NoReturn:
+    """Raises for a pair whose probabilities are no distribution."""
+    complaint = distribution_complaint(event_probabilities(rules, state, action))
+    raise ValueError(f"{rules.place(state, action)}: {complaint}")
+
+
+def check_outcomes(rules: Rules, state: int, action: int) -> None:
+    """Raises for the first faulty outcome of a pair. The next states of a forbidden action do not matter."""
+    encoder = rules.outcome_of
+    is_forbidden, complaints = False, []
+    for event in np.flatnonzero(event_probabilities(rules, state, action) > 0).tolist():
+        place = rules.place(state, action, event)
+        result = step_result(rules, state, action, event)
+        if complaint := encoder.form_complaint(result):
+            raise ValueError(f"{place}: {complaint}")
+        assert isinstance(result, tuple)
+        if not result[1] < math.inf:
+            raise ValueError(f"{place}: the reward is {result[1]}")
+        is_forbidden |= bool(result[1] == -math.inf)
+        if complaint := encoder.state_complaint(result[0]):
+            complaints.append(f"{place}: {complaint}")
+    if complaints and not is_forbidden:
+        raise ValueError(complaints[0])
+
+
+def refuse_outcomes(rules: Rules, state: int, action: int) -> NoReturn:
+    """Raises for a pair at which the compiled `step` raised, or gave a faulty outcome."""
+    check_outcomes(rules, state, action)
+    raise ValueError(
+        f"{rules.place(state, action)}: step raises, or gives a faulty outcome, only when it is compiled; "
+        f"{COMPILED_DIFFERS}"
+    )

@@ -1,0 +1,104 @@
+"""Turns the numbers of states and actions into what a step function takes, and its result back into numbers.
+
+These are the plain Python forms. `lowering.py` has the same two conversions for compiled code.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from tabular_rl.model.components import Components
+
+Space = Components | range
+"""The states or actions of a model: named tuples of integers, or integers."""
+
+NO_STATE = -1
+"""In place of the number of a next state that is not one of the model's."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Gives the state or action that has a number.
+
+    Attributes:
+        values: A `Space`, or the number that each action stands for.
+    """
+
+    values: Space | tuple[float, ...]
+
+    def __call__(self, number: int) -> object:
+        return self.values[int(number)]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Reads what a step function returned as (the next state's number or `NO_STATE`, reward, terminated).
+
+    A result of the wrong form has a reward of NaN.
+    """
+
+    states: Space
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.states.shape if isinstance(self.states, Components) else (len(self.states),)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.states.names if isinstance(self.states, Components) else ()
+
+    def order(self, fields: Sequence[str]) -> list[int]:
+        """Where each component is in a tuple with these fields. A named tuple may list them in its own order."""
+        if self.names and set(fields) == set(self.names):
+            return [fields.index(name) for name in self.names]
+        return list(range(len(self.shape)))
+
+    def __call__(self, result: object) -> tuple[int, float, bool]:
+        if self.form_complaint(result):
+            return NO_STATE, math.nan, False
+        assert isinstance(result, tuple)
+        reward, terminated = float(result[1]), len(result) == 3 and bool(result[2])
+        if self.state_complaint(result[0]):
+            return NO_STATE, reward, terminated
+        components = np.array(self._components(result[0]), dtype=np.int64)
+        return int(np.ravel_multi_index(tuple(components), self.shape)), reward, terminated
+
+    def form_complaint(self, result: object) -> str | None:
+        """What is wrong with a result, apart from its next state."""
+        if not isinstance(result, tuple) or len(result) not in (2, 3):
+            return f"step returned {result!r}, not (next state, reward) or (next state, reward, terminated)"
+        if not isinstance(_scalar(result[1]), Real):
+            return f"the reward is {result[1]!r}, not a number"
+        if len(result) == 3 and not (isinstance(_scalar(result[2]), Integral) and result[2] in (0, 1)):
+            return f"terminated is {result[2]!r}, not True or False"
+        return None
+
+    def state_complaint(self, state: object) -> str | None:
+        """What is wrong with a next state."""
+        components = self._components(state)
+        if len(components) != len(self.shape):
+            wanted = f"{len(self.shape)} components ({', '.join(self.names)})" if self.names else "one integer"
+            return f"the next state is {state!r}, but a state has {wanted}"
+        subjects = [f"{name!r} in the next state" for name in self.names] or ["the next state"]
+        for subject, value, size in zip(subjects, components, self.shape, strict=True):
+            if not isinstance(value, Real) or value % 1 != 0:
+                return f"{subject} is {value!r}, not an integer"
+            if not 0 <= float(value) < size:
+                return f"{subject} is {value}, which is out of the range 0 to {size - 1}"
+        return None
+
+    def _components(self, state: object) -> list[object]:
+        state = _scalar(state)
+        if not isinstance(state, tuple | list | np.ndarray):
+            return [state]
+        if len(state) != len(self.shape):
+            return list(state)
+        return [_scalar(state[place]) for place in self.order(getattr(state, "_fields", ()))]
+
+
+def _scalar(value: object) -> object:
+    """Python's own number for one of NumPy's. `np.where` gives even a single number as an array."""
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
