@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabular_rl.arrays import Bools, Floats, Ints, frozen
+from tabular_rl.arrays import Array, Bools, Floats, Ints, frozen
 from tabular_rl.jit import call_sampler, inline, kernel
-from tabular_rl.model import MDP
+from tabular_rl.model import MDP, StepMDP
 from tabular_rl.streams import uniform
 
 # Up to this many entries, scanning them all is faster than bisecting.
 _SHORT_ROW = 4
 # Stands for no time limit: no episode gets that far, and it fits in a kernel's 64-bit integers.
 _ENDLESS = 2**62
+# They have the types of a stored model's, so that the same machine code serves both kinds.
+_NO_OUTCOMES = tuple(frozen(np.empty(0, kind)) for kind in (np.int32, np.int32, float, float, bool))
 
 
 class Simulator(NamedTuple):
@@ -60,15 +62,10 @@ def simulator_of(mdp: MDP) -> Simulator:
 
 
 def _new_simulator(mdp: MDP) -> Simulator:
-    start, next_state, probability, reward, terminated = mdp.outcomes
+    sampler = mdp.sampler.address if isinstance(mdp, StepMDP) else 0
+    start, next_state, probability, reward, ends = _NO_OUTCOMES if sampler else _complete_outcomes(mdp)
     cumulative = np.empty(len(probability))
     _accumulate(start, probability, cumulative)
-    # A model leaves these two empty where they do not vary within a row.
-    if len(reward) == 0:
-        reward = np.repeat(mdp.rewards, np.diff(start))
-    ends = mdp.terminal[next_state]
-    if len(terminated):
-        ends |= terminated
 
     first_states = np.flatnonzero(mdp.initial)
     first_probabilities = mdp.initial[first_states]
@@ -85,8 +82,19 @@ def _new_simulator(mdp: MDP) -> Simulator:
         first_cumulative=frozen(np.empty(0) if is_uniform else np.cumsum(first_probabilities)),
         n_actions=mdp.n_actions,
         time_limit=min(mdp.time_limit or _ENDLESS, _ENDLESS),
-        sampler=0,
+        sampler=sampler,
     )
+
+
+def _complete_outcomes(mdp: MDP) -> tuple[Array, ...]:
+    """`mdp.outcomes` with every reward and end, which a model leaves out where they do not vary within a row."""
+    start, next_state, probability, reward, terminated = mdp.outcomes
+    if len(reward) == 0:
+        reward = np.repeat(mdp.rewards, np.diff(start))
+    ends = mdp.terminal[next_state]
+    if len(terminated):
+        ends |= terminated
+    return start, next_state, probability, reward, ends
 
 
 @kernel()

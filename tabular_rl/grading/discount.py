@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from tabular_rl.model import MDP, Discounted, Objective, Policy
+from tabular_rl.model import MDP, Discounted, Objective, Policy, StepMDP
 from tabular_rl.planning import ConvergenceError, depth, solve
 
 DEFAULT_DISCOUNT = 0.99
@@ -50,7 +50,8 @@ def _trial_scores(
 ) -> dict[float, float]:
     """The score of each discount's best policy, until a larger discount could do no better."""
     scores: dict[float, float] = {}
-    work = len(mdp.outcomes.probability) * (horizon or _SWEEPS_PER_SOLVE)
+    n_outcomes = mdp.n_entries if isinstance(mdp, StepMDP) else len(mdp.outcomes.probability)
+    work = n_outcomes * (horizon or _SWEEPS_PER_SOLVE)
     if work > _MOST_WORK:
         return scores
     with contextlib.suppress(ConvergenceError, ValueError):  # A model that cannot be graded can still be learned.

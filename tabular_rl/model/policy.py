@@ -121,7 +121,17 @@ class Policy:
     @classmethod
     def uniform(cls, mdp: Model) -> Self:
         """Every allowed action is equally likely."""
-        return cls(mdp.action_mask / mdp.action_mask.sum(axis=1, keepdims=True)).named_as(mdp)
+        mask = mdp.action_mask
+        if mask.all():  # One number then stands for the whole table.
+            return cls._taking(np.broadcast_to(1 / mdp.n_actions, mask.shape), mdp)
+        return cls._taking(mask / mask.sum(axis=1, keepdims=True), mdp)
+
+    @classmethod
+    def _taking(cls, probabilities: Floats, mdp: Model) -> Self:
+        """Takes over a table that is known to be valid, since checking and copying a large one is costly."""
+        policy = cls.__new__(cls)
+        policy._fill(probabilities, mdp.n_actions, None, None)
+        return policy.named_as(mdp)
 
     @classmethod
     def random(cls, mdp: Model, seed: int | np.random.Generator | None = None, *, concentration: float = 1.0) -> Self:
@@ -219,18 +229,22 @@ class Policy:
         mask = mdp.action_mask
         if mask.all() or (asked.is_deterministic and mask[np.arange(mdp.n_states), asked._table].all()):
             return asked
-        probabilities = asked.probabilities
+        is_taken = asked._table[..., None] == np.arange(mdp.n_actions) if asked.is_deterministic else asked._table > 0
+        is_forbidden = is_taken & ~mask
+        if not is_forbidden.any():
+            return asked
+        table = is_taken.astype(np.float64) if asked.is_deterministic else asked._table.copy()
         if on_invalid is None:
-            mdp.require_data(probabilities)
-        forbidden = probabilities * ~mask
-        if on_invalid == "raise" and forbidden[..., ~mdp.terminal, :].any():
-            *_, state, action = np.argwhere(forbidden * ~mdp.terminal[:, None])[0]
+            mdp.require_data(table)
+        if on_invalid == "raise" and is_forbidden[..., ~mdp.terminal, :].any():
+            *_, state, action = np.argwhere(is_forbidden & ~mdp.terminal[:, None])[0]
             raise ValueError(
                 f"the policy takes {describe('action', mdp.action_labels, action)} in "
                 f"{describe('state', mdp.state_labels, state)}, where it is forbidden"
             )
-        share = forbidden.sum(axis=-1, keepdims=True) / mask.sum(axis=1, keepdims=True)
-        return cls((probabilities + share) * mask).named_as(mdp)
+        table += table.sum(axis=-1, keepdims=True, where=is_forbidden) / mask.sum(axis=1, keepdims=True)
+        table *= mask
+        return cls._taking(table, mdp)
 
     @classmethod
     def from_array(cls, array: object, n_states: int, n_actions: int) -> Self:

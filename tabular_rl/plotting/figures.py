@@ -79,7 +79,7 @@ def _model_layout(mdp: MDP) -> _Layout:
     title = f"{mdp.n_states:,} states, {mdp.n_actions:,} actions"
     if mdp.grid is None and heat_maps_of(mdp) is None:
         return _Layout(mdp, [partial(charts.transition_table, mdp), partial(charts.reward_table, mdp)], title)
-    mean_rewards = (mdp.rewards * Policy.uniform(mdp).probabilities).sum(axis=1)
+    mean_rewards = mdp.rewards.sum(axis=1) / mdp.action_mask.sum(axis=1)
     return _Layout(mdp, [_state_panel(mdp, mean_rewards, None, "mean reward")], title)
 
 

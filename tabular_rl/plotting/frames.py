@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.model import MDP, Components
+from tabular_rl.model import MDP, Components, StepMDP
 
 # The kinds of cell, with the letter and the colour of each.
 _WALL, _FLOOR, _START, _GOAL, _HOLE, _END, _AGENT = range(7)
@@ -149,7 +149,8 @@ def _arrangement(mdp: MDP) -> tuple[Ints, tuple[int, int]]:
 def _kinds(mdp: MDP) -> Ints:
     """A terminal state is a goal, unless a better one exists or entering it pays less than a usual step."""
     kinds = np.where(mdp.initial == 1, _START, _FLOOR)
-    if isinstance(mdp.state_labels, Components):  # Telling goals from holes would take every outcome.
+    if isinstance(mdp, StepMDP) or isinstance(mdp.state_labels, Components):
+        # Telling goals from holes would take every outcome.
         kinds[mdp.terminal] = _END
     elif mdp.terminal.any():
         payments = entry_rewards(mdp)[mdp.terminal]
