@@ -12,6 +12,7 @@ class Arrays(NamedTuple):
     discount: float
     objective: str = "discounted"  # Or "total", "average" or "horizon".
     steps: int = 0  # Of a horizon.
+    terminal_values: np.ndarray | None = None  # After its last step.
 
 
 def sized(build, size, *arguments):
@@ -142,40 +143,3 @@ def shuffled(model, seed=0):
     matrix = model.transitions[rows][:, order]
     matrix.sort_indices()
     return model._replace(transitions=matrix, rewards=model.rewards[order])
-
-
-MAIN = {
-    "random 100,000 x 4, 10 successors": lambda: random(100_000, 4, 10, 0.99),
-    "random 50,000 x 4, 2 successors": lambda: random(50_000, 4, 2, 0.999),
-    "slippery grid 200 x 200": lambda: grid(200, 0.999),
-    "tandem queues 200 x 200": lambda: queues(200, 0.999),
-    "inventory 2,000 x 60": lambda: inventory(2000, 60, 0.995),
-    "dense 1,000 x 20": lambda: dense(1000, 20, 0.99),
-    "random 200 x 4, 5 successors": lambda: random(200, 4, 5, 0.99),
-}
-OTHERS = {
-    "random 20,000 x 10, 4 successors": lambda: random(20_000, 10, 4, 0.95, seed=7),
-    "random 300,000 x 2, 3 successors": lambda: random(300_000, 2, 3, 0.995, seed=8),
-    "deterministic 30,000 x 3": lambda: random(30_000, 3, 1, 0.99, seed=9),
-    "shuffled grid 150 x 150": lambda: shuffled(grid(150, 0.995, walls=0.3, slip=0.3, seed=3)),
-    "lake with pits 120 x 120": lambda: grid(120, 0.99, walls=0.0, slip=2 / 3, pits=0.05, seed=4),
-    "shuffled queues 120 x 120": lambda: shuffled(queues(120, 0.9995, 0.25, (0.1, 0.3, 0.45), 0.28)),
-    "shuffled inventory 800 x 100": lambda: shuffled(inventory(800, 100, 0.99, 8.0, 25)),
-    "replacement 20,000 x 3": lambda: replacement(20_000, 0.999),
-    "clusters 40 x 100": lambda: clusters(40, 100, 0.999),
-    "dense 300 x 50": lambda: dense(300, 50, 0.9, seed=5),
-    "random 5,000 x 30, 20 successors": lambda: random(5000, 30, 20, 0.98, seed=21),
-    "shuffled open grid 110 x 110": lambda: shuffled(grid(110, 0.998, walls=0.05, slip=0.1, seed=22), 1),
-    "shuffled lake 90 x 90": lambda: shuffled(grid(90, 0.997, walls=0.1, slip=0.4, pits=0.02, seed=23), 2),
-    "queues 70 x 70, light traffic": lambda: queues(70, 0.99, 0.15, (0.1, 0.2, 0.3, 0.4, 0.5), 0.35),
-    "inventory 6,000 x 15": lambda: inventory(6000, 15, 0.999, 5.0, 20),
-    "shuffled replacement 8,000 x 3": lambda: shuffled(replacement(8000, 0.995), 3),
-}
-# The solver's heuristics were chosen with the two sets above in view, and never with these.
-HELD_OUT = {
-    "random 40,000 x 6, 3 successors": lambda: random(40_000, 6, 3, 0.997, seed=31),
-    "shuffled grid 170 x 170, very slippery": lambda: shuffled(grid(170, 0.9985, walls=0.15, slip=0.5, seed=32), 4),
-    "shuffled queues 90 x 90": lambda: shuffled(queues(90, 0.998, 0.2, (0.15, 0.25, 0.4), 0.3), 5),
-    "shuffled inventory 3,000 x 30": lambda: shuffled(inventory(3000, 30, 0.998, 10.0, 30), 6),
-    "replacement 60,000 x 3": lambda: replacement(60_000, 0.9995),
-}
