@@ -76,7 +76,7 @@ class Race:
 
     def enter(self, setting, time_limit):
         """Adds a run of the setting, if it is right in time."""
-        to_build, epsilon = ask(setting.peer, Worker.build, setting), TOL
+        to_build, epsilon, last_error = ask(setting.peer, Worker.build, setting), TOL, None
         for _ in range(1 + MOST_TIGHTENINGS):
             most_seconds = self.seconds_to_win(to_build) if self.runs else time_limit
             finished = ask(setting.peer, Worker.solve_once, setting, epsilon, most_seconds)
@@ -88,6 +88,9 @@ class Race:
             if error <= TOL:
                 self.runs.append(Run(setting, epsilon, to_build + to_solve, to_solve))
                 return
+            if error == last_error:  # The method ignores epsilon.
+                return
+            last_error = error
             epsilon *= max(1e-3, TOL / error / 2)  # Aims at half of `TOL`, if the error falls with epsilon.
 
     def seconds_to_win(self, to_build):
