@@ -53,7 +53,7 @@ def test_discounted(name, discount):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_gain_is_attained_and_cannot_be_beaten(name):
-    (matrix, rewards, _), best = MODELS[name](), solve(build(name), Average())
+    (matrix, rewards, *_), best = MODELS[name](), solve(build(name), Average())
     gain, bias, (n_states, n_actions) = best.values, best.bias, rewards.shape
     assert best.error_bound < 1e-7
     np.testing.assert_allclose(best.bias_q_values[range(n_states), best.policy.actions], bias, atol=1e-7)
