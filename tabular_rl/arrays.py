@@ -24,6 +24,12 @@ def frozen(array: ArrayT) -> ArrayT:
     return array
 
 
+def read_only(array: NDArray[ScalarT]) -> NDArray[ScalarT]:
+    """Someone else's array as a kernel should see it: contiguous and read-only, so that one compiled version serves."""
+    view = array.view() if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return frozen(view)
+
+
 def step_table(steps: int, n_states: int, dtype: np.dtype[ScalarT]) -> NDArray[ScalarT]:
     """An empty (steps, S) array. Beyond `MAX_TABLE_BYTES` it raises an error that says what to do."""
     if steps * n_states * dtype.itemsize > MAX_TABLE_BYTES:

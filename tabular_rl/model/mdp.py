@@ -16,9 +16,10 @@ from scipy import sparse
 from tabular_rl.arrays import Bools, Floats, frozen
 from tabular_rl.checks import number, numeric_array, one_of, whole_number
 from tabular_rl.model.building.columns import read_columns
-from tabular_rl.model.building.dynamics import checked_dynamics
+from tabular_rl.model.building.dynamics import checked_dynamics, checked_mask
+from tabular_rl.model.building.row_summary import RowSummary
 from tabular_rl.model.building.start import start_distribution
-from tabular_rl.model.building.tensors import is_sparse_matrix, pair_rewards, read_rewards, read_transitions
+from tabular_rl.model.building.tensors import checked_rewards, checked_transitions, is_sparse_matrix, pair_rewards, read_tensors
 from tabular_rl.model.grid import Grid
 from tabular_rl.model.labels import Labels, checked_labels
 from tabular_rl.model.matching.alignment import (
@@ -108,8 +109,8 @@ class MDP:
         )
         actions = None if action_labels is None else checked_labels("action", action_labels)
         transitions = aligned_tensor("transitions", transitions, layout, states, actions)
-        outcomes, n_states, layout = read_transitions(transitions, layout)
-        n_actions = (len(outcomes.start) - 1) // n_states
+        tensor, layout = checked_transitions(transitions, layout)
+        n_states, n_actions = tensor.n_states, tensor.n_actions
 
         by_pair = {"rewards": rewards, "action_mask": action_mask}
         if states is None:
@@ -120,13 +121,16 @@ class MDP:
         states = checked_labels("state", states, n_states)
         actions = checked_labels("action", actions, n_actions)
 
-        outcomes, other_rewards = read_rewards(outcomes, rewards, layout, states, actions)
+        given_rewards = checked_rewards(rewards, layout, states, actions)
+        mask = checked_mask(action_mask, states, actions)
+        outcomes, summary, other_rewards = read_tensors(tensor, given_rewards, mask)
         self._assemble(
             outcomes,
             other_rewards,
             states,
             actions,
-            action_mask=action_mask,
+            summary,
+            action_mask=mask,
             terminal=terminal,
             rescale=rescale,
             discount=discount,
@@ -167,7 +171,7 @@ class MDP:
         columns = (state, action, next_state, probability, reward, terminated)
         outcomes, n_states, n_actions = read_columns(columns, n_states, n_actions)
         if options.get("action_mask") is None:
-            options["action_mask"] = np.diff(outcomes.start).reshape(n_states, n_actions) > 0
+            options["action_mask"] = (outcomes.start[1:] > outcomes.start[:-1]).reshape(n_states, n_actions)
         states = checked_labels("state", options.pop("state_labels", None), n_states)
         actions = checked_labels("action", options.pop("action_labels", None), n_actions)
         mdp = cls.__new__(cls)
@@ -180,6 +184,8 @@ class MDP:
         rewards: Floats,
         states: Labels,
         actions: Labels,
+        summary: RowSummary | None = None,
+        /,
         *,
         action_mask: object = None,
         terminal: object = None,
@@ -188,7 +194,7 @@ class MDP:
     ) -> None:
         """Fills in a new model. Attributes go straight into `vars`, because `__setattr__` refuses them."""
         dynamics = checked_dynamics(
-            outcomes, rewards, states, actions, action_mask=action_mask, terminal=terminal, rescale=bool(rescale)
+            outcomes, summary, rewards, states, actions, action_mask=action_mask, terminal=terminal, rescale=bool(rescale)
         )
         vars(self).update(
             dynamics._asdict(),

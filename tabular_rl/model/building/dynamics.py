@@ -1,21 +1,21 @@
 """The one validation of a model's dynamics. Whatever passes can be indexed by kernels without checks."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from tabular_rl.arrays import Bools, Floats, Ints, frozen
+from tabular_rl.arrays import Bools, Floats, frozen
 from tabular_rl.checks import numeric_array
-from tabular_rl.jit import kernel
+from tabular_rl.model.building import pair_rules
+from tabular_rl.model.building.pair_rules import Verdict, apply_rules
 from tabular_rl.model.building.rounding import remove_negative_noise, sum_complaint, unexplained_sums
-from tabular_rl.model.building.row_summary import RowSummary, summarise
+from tabular_rl.model.building.row_summary import NEGATIVE, UNORDERED, RowSummary, summarise
+from tabular_rl.model.building.tidying import tidied
 from tabular_rl.model.labels import Labels, describe
 from tabular_rl.model.matching.alignment import aligned
 from tabular_rl.model.matching.arguments import state_set
-from tabular_rl.model.outcomes import NO_ENDS, NO_REWARDS, Outcomes
-
-_EPS = float(np.finfo(np.float64).eps)
+from tabular_rl.model.outcomes import Outcomes
 
 
 class Dynamics(NamedTuple):
@@ -45,6 +45,7 @@ class _Pairs(NamedTuple):
 
 def checked_dynamics(
     outcomes: Outcomes,
+    summary: RowSummary | None,
     rewards: Floats,
     states: Labels,
     actions: Labels,
@@ -55,40 +56,31 @@ def checked_dynamics(
 ) -> Dynamics:
     """Validates `outcomes`, which nobody else may hold, and tidies them in place.
 
-    (S,) or (S, A) `rewards` add to those of the outcomes. The keyword arguments are those of `MDP`.
+    `summary` is theirs, if it was made while they were read. (S,) or (S, A) `rewards` add to those of the outcomes. The
+    keyword arguments are those of `MDP`.
     """
     pairs = _Pairs(states, actions)
-    ends = np.zeros(len(states), dtype=bool) if terminal is None else state_set("terminal", terminal, states)
+    declared = np.zeros(len(states), dtype=bool) if terminal is None else state_set("terminal", terminal, states)
     if rewards.ndim == 1:
-        outcomes, rewards = _pay_on_entry(outcomes, rewards, ends, pairs)
-    rows = summarise(outcomes, len(states), len(actions))
-    if rows.has_negative.any():
+        outcomes, rewards = _pay_on_entry(outcomes, rewards, declared, pairs)
+    if summary is None:
+        summary = summarise(outcomes, len(actions))
+    if np.bitwise_or.reduce(summary.flags) & NEGATIVE:
         remove_negative_noise(outcomes.probability)
-        rows = summarise(outcomes, len(states), len(actions))
+        summary = summarise(outcomes, len(actions))
 
-    allowed = _checked_mask(action_mask, pairs) & (rewards != -np.inf) & (rows.mean_reward != -np.inf)
-    used = allowed & ~ends[:, None]
-    pairs.refuse(allowed & rows.has_negative, lambda row: _lowest_probability(outcomes, row, states))
-    _check_sums(outcomes, rows, used, pairs, rescale)
+    mask = checked_mask(action_mask, states, actions)
+    verdict = apply_rules(outcomes, summary, rewards, mask, declared, infer_terminal=terminal is None)
+    is_faulty = verdict.flags & pair_rules.FAULTY
+    if is_faulty:
+        _refuse_probabilities(outcomes, summary, verdict, pairs)
+    if verdict.flags & pair_rules.NEEDS_SUM_CHECK and not rescale:
+        _check_sums(outcomes, summary.total, verdict.allowed, declared, pairs)
+    if is_faulty:
+        _refuse_choices(verdict, pairs)
 
-    expected = rows.mean_reward + np.where(allowed, rewards, 0.0)
-    pairs.refuse(allowed & ~np.isfinite(expected), lambda row: f"the reward is {expected.flat[row]}")
-    paid = np.where(rows.extreme_reward != 0, rows.extreme_reward, rewards)
-    pairs.refuse(allowed & ends[:, None] & (paid != 0), lambda row: _never_paid(paid.flat[row]))
-
-    stuck = ~allowed.any(axis=1)
-    if (stuck & ~ends).any():
-        state = describe("state", states, np.argmax(stuck & ~ends))
-        raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
-    allowed[stuck] = True  # These states are terminal, and a policy needs some action in every state.
-    if terminal is None:
-        does_nothing = rows.stays & (paid == 0)
-        ends = (~allowed | does_nothing).all(axis=1)
-        used[ends] = False
-
-    expected[~used] = 0.0
-    ordered = bool((rows.ordered | ~used).all())
-    return Dynamics(_tidy(outcomes, used, rows.total, ends), frozen(expected), frozen(allowed), frozen(ends), ordered)
+    arrays = (frozen(verdict.rewards), frozen(verdict.allowed), frozen(verdict.terminal))
+    return Dynamics(tidied(outcomes, summary, verdict), *arrays, ordered=not verdict.flags & UNORDERED)
 
 
 def _pay_on_entry(outcomes: Outcomes, rewards: Floats, terminal: Bools, pairs: _Pairs) -> tuple[Outcomes, Floats]:
@@ -101,16 +93,19 @@ def _pay_on_entry(outcomes: Outcomes, rewards: Floats, terminal: Bools, pairs: _
     on_entering = rewards - on_leaving
     if not on_entering.any():
         return outcomes, np.repeat(on_leaving[:, None], n_actions, axis=1)
-    source = outcomes.rows() // n_actions
-    reward = np.where(terminal[source], 0.0, on_leaving[source] + on_entering[outcomes.next_state])
+    counts = np.diff(outcomes.start[::n_actions])
+    reward = on_entering[outcomes.next_state]
+    reward += np.repeat(on_leaving, counts)
+    reward[np.repeat(terminal, counts)] = 0.0
     return outcomes._replace(reward=reward), np.zeros((len(rewards), n_actions))
 
 
-def _checked_mask(action_mask: object, pairs: _Pairs) -> Bools:
-    shape = (len(pairs.states), len(pairs.actions))
+def checked_mask(action_mask: object, states: Labels, actions: Labels) -> Bools:
+    """Fresh (S, A) booleans."""
+    shape = (len(states), len(actions))
     if action_mask is None:
         return np.ones(shape, dtype=bool)
-    mask = numeric_array("action_mask", aligned("action_mask", action_mask, pairs.states, pairs.actions))
+    mask = numeric_array("action_mask", aligned("action_mask", action_mask, states, actions))
     if mask.shape != shape:
         raise ValueError(f"action_mask must have shape {shape}, not {mask.shape}")
     if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
@@ -118,13 +113,26 @@ def _checked_mask(action_mask: object, pairs: _Pairs) -> Bools:
     return mask.astype(bool, order="C")
 
 
-def _check_sums(outcomes: Outcomes, rows: RowSummary, used: Bools, pairs: _Pairs, rescale: bool) -> None:
-    total, used = rows.total.reshape(-1), used.reshape(-1)
-    can_be_rescaled = (total > 0) & (total < np.inf)
-    pairs.refuse(used & ~can_be_rescaled, lambda row: _cannot_be_rescaled(total[row]))
-    if not rescale:
-        faulty = unexplained_sums(outcomes.start, outcomes.probability, total, used)
-        pairs.refuse(faulty, lambda row: f"the transition probabilities {sum_complaint(total[row])}")
+def _refuse_probabilities(outcomes: Outcomes, summary: RowSummary, verdict: Verdict, pairs: _Pairs) -> None:
+    faults = verdict.faults
+    pairs.refuse(faults == pair_rules.BAD_PROBABILITY, lambda row: _lowest_probability(outcomes, row, pairs.states))
+    pairs.refuse(faults == pair_rules.BAD_SUM, lambda row: _cannot_be_rescaled(summary.total[row]))
+
+
+def _check_sums(outcomes: Outcomes, total: Floats, allowed: Bools, terminal: Bools, pairs: _Pairs) -> None:
+    used = allowed.copy()
+    used[terminal] = False
+    faulty = unexplained_sums(outcomes.start, outcomes.probability, total, used.reshape(-1))
+    pairs.refuse(faulty, lambda row: f"the transition probabilities {sum_complaint(total[row])}")
+
+
+def _refuse_choices(verdict: Verdict, pairs: _Pairs) -> NoReturn:
+    """Raises for a faulty reward, or else for a state without actions."""
+    faults, rewards = verdict.faults, verdict.rewards
+    pairs.refuse(faults == pair_rules.BAD_REWARD, lambda row: f"the reward is {rewards.flat[row]}")
+    pairs.refuse(faults == pair_rules.NEVER_PAID, lambda row: _never_paid(rewards.flat[row]))
+    state = describe("state", pairs.states, np.argmax(faults[:, 0] == pair_rules.NO_ACTION))
+    raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
 
 
 def _lowest_probability(outcomes: Outcomes, row: int, states: Labels) -> str:
@@ -144,41 +152,3 @@ def _never_paid(reward: float) -> str:
         f"the reward {reward} would never be paid, because the state is terminal; "
         "put it on the transitions into the state, or give rewards of shape (S,)"
     )
-
-
-def _tidy(outcomes: Outcomes, used: Bools, total: Floats, terminal: Bools) -> Outcomes:
-    """Drops impossible outcomes and unused rows, and renormalises, without a second copy of the model."""
-    lengths = np.diff(outcomes.start).reshape(used.shape)
-    # Rows within rounding of 1 stay as they are, which keeps saving and loading exact.
-    divisor = np.where(used & (np.abs(total - 1) > lengths * _EPS), total, 1.0)
-    if lengths[~used].any() or (divisor != 1).any() or not outcomes.probability.min(initial=1.0) > 0:
-        count = _compact(*outcomes, used.reshape(-1), divisor.reshape(-1))
-        outcomes = Outcomes._make([outcomes.start, *(column[:count] for column in outcomes[1:])])
-
-    start, next_state, probability, reward, ends = outcomes
-    if len(ends):
-        ends = ends & ~terminal[next_state]
-    columns = (start, next_state, probability, reward if len(reward) else NO_REWARDS, ends if ends.any() else NO_ENDS)
-    return Outcomes._make(frozen(column.view()) for column in columns)
-
-
-@kernel()
-def _compact(
-    start: Ints, next_state: Ints, probability: Floats, reward: Floats, ends: Bools, used: Bools, divisor: Floats
-) -> int:
-    """Moves the outcomes that are kept to the front of their arrays, and returns their number."""
-    count = begin = 0
-    for row in range(len(used)):
-        end = start[row + 1]
-        for entry in range(begin, end):
-            if used[row] and probability[entry] > 0:
-                next_state[count] = next_state[entry]
-                probability[count] = probability[entry] / divisor[row]
-                if len(reward):
-                    reward[count] = reward[entry]
-                if len(ends):
-                    ends[count] = ends[entry]
-                count += 1
-        begin = end
-        start[row + 1] = count
-    return count

@@ -8,7 +8,7 @@ follow this rule.
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.jit import in_threads, kernel
+from tabular_rl.jit import in_threads, inline, kernel
 from tabular_rl.model.building.decimals import Decimals
 
 SUM_TOLERANCE = 1e-5
@@ -49,17 +49,14 @@ def unexplained_sums(start: Ints, probability: Floats, total: Floats, checked: B
         total: Each row's sum.
         checked: A boolean for each row.
     """
-    miss = np.abs(total - 1)
-    faulty = checked & ~(miss <= _DOUBLE_PRECISION_ERROR)  # Written so that a NaN is faulty.
+    faulty = checked & ~_is_near_one(total, _DOUBLE_PRECISION_ERROR)
     if not faulty.any():
         return faulty
-    lengths = np.diff(start)
-    faulty &= ~(miss <= lengths * _NOISE)
+    in_threads(_excuse_binary_rounding, len(total), len(probability), start, probability, total, faulty)
+    if not faulty.any():
+        return faulty
 
-    is_float32 = np.empty(len(total), dtype=bool)
-    in_threads(_find_float32_rows, len(total), len(probability), start, probability, is_float32)
-    faulty &= ~(is_float32 & (miss <= _float32_error(lengths)))
-
+    miss, lengths = np.abs(total - 1), np.diff(start)
     near = faulty & (miss <= _LARGEST_MISS_OF_EQUAL_SHARES)
     if near.any():
         entries = probability[np.repeat(near, lengths)]
@@ -71,7 +68,7 @@ def unexplained_sums(start: Ints, probability: Floats, total: Floats, checked: B
 
 def unexplained_rows(table: Floats, total: Floats, *, excused: float = _DOUBLE_PRECISION_ERROR) -> Bools:
     """As `unexplained_sums`, for the rows of a dense table. A miss of up to `excused` needs no explanation."""
-    checked = ~(np.abs(total - 1) <= excused)
+    checked = ~_is_near_one(total, excused)
     if not checked.any():
         return checked
     start = np.arange(len(table) + 1) * table.shape[1]
@@ -86,9 +83,17 @@ def sum_complaint(total: float) -> str:
     )
 
 
+def _is_near_one(total: Floats, tolerance: float) -> Bools:
+    """False for a NaN."""
+    miss = total - 1
+    return np.asarray(np.abs(miss, out=miss) <= tolerance)
+
+
+@inline()
 def _float32_error(lengths: Ints) -> Floats:
     """What normalising in single precision leaves: the errors of a sum grow as the root of its length."""
-    return np.asarray(np.minimum((2 + np.sqrt(lengths)) * _FLOAT32_EPS, SUM_TOLERANCE))
+    error: Floats = np.minimum((2 + np.sqrt(lengths)) * _FLOAT32_EPS, SUM_TOLERANCE)
+    return error
 
 
 def _is_rounded_text(numbers: Decimals, miss: Floats) -> Bools:
@@ -138,9 +143,14 @@ def _as_printed_float32(numbers: Decimals, miss: Floats) -> tuple[Bools, Bools]:
 
 
 @kernel()
-def _find_float32_rows(first: int, stop: int, start: Ints, probability: Floats, is_float32: Bools) -> None:
+def _excuse_binary_rounding(
+    first: int, stop: int, start: Ints, probability: Floats, total: Floats, faulty: Bools
+) -> None:
+    """Clears `faulty` where the precision of a row's numbers, double or single, explains its sum."""
     for row in range(first, stop):
-        wider = 0
-        for entry in range(np.uint64(start[row]), np.uint64(start[row + 1])):
-            wider += np.float64(np.float32(probability[entry])) != probability[entry]
-        is_float32[row] = wider == 0
+        if faulty[row]:
+            wider = 0
+            for entry in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+                wider += np.float64(np.float32(probability[entry])) != probability[entry]
+            miss, length = abs(total[row] - 1), start[row + 1] - start[row]
+            faulty[row] = not (miss <= length * _NOISE or (wider == 0 and miss <= _float32_error(length)))

@@ -1,99 +1,90 @@
-"""One compiled pass over a model's outcomes, which finds all that validation needs to know about each row."""
+"""One compiled pass over a model's outcomes, which finds what validation needs to know about their probabilities."""
 
-from typing import NamedTuple
+import functools
+import operator
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.jit import in_threads, inline, kernel
+from tabular_rl.arrays import Floats, Ints
+from tabular_rl.jit import in_threads, kernel
 from tabular_rl.model.outcomes import Outcomes
 
-_EPS = float(np.finfo(np.float64).eps)
+EPS = float(np.finfo(np.float64).eps)
+
+# What may be true of a row, as bits.
+NEGATIVE = 1  # A probability is negative or NaN.
+IMPOSSIBLE = 2  # A probability is not positive.
+MOVES = 4  # A possible outcome leads to another state.
+UNORDERED = 8  # The next states do not strictly increase.
+INEXACT = 16  # The sum misses 1 by more than adding up can. Other rows are not rescaled, so saving and loading is exact.
 
 
 class RowSummary(NamedTuple):
-    """(S, A) arrays with an entry for each row of outcomes.
+    """Arrays with an entry for each row of outcomes.
 
     Attributes:
         total: The sum of the probabilities.
-        has_negative: Whether a probability is negative or NaN.
-        stays: Whether every possible outcome leads back to the same state.
-        ordered: Whether the next states strictly increase.
-        mean_reward: The expectation of the outcomes' own rewards; 0 if they have none.
-        extreme_reward: The possible reward that is furthest from 0.
+        flags: The bits above.
     """
 
     total: Floats
-    has_negative: Bools
-    stays: Bools
-    ordered: Bools
-    mean_reward: Floats
-    extreme_reward: Floats
+    flags: Ints
+
+    @classmethod
+    def empty(cls, n_rows: int) -> Self:
+        return cls(np.empty(n_rows), np.empty(n_rows, dtype=np.uint8))
 
 
-def summarise(outcomes: Outcomes, n_states: int, n_actions: int) -> RowSummary:
-    total, mean_reward, extreme_reward = np.empty((3, n_states, n_actions))
-    has_negative, stays, ordered = np.empty((3, n_states, n_actions), dtype=bool)
-    summary = RowSummary(total, has_negative, stays, ordered, mean_reward, extreme_reward)
-    by_row = (column.reshape(-1) for column in summary)
-    in_threads(_summarise_rows, total.size, len(outcomes.probability), *outcomes[:4], n_actions, *by_row)
+def union(flags: Iterable[int]) -> int:
+    """The bits that any of the flags has."""
+    return int(functools.reduce(operator.or_, flags))
+
+
+def summarise(outcomes: Outcomes, n_actions: int) -> RowSummary:
+    summary = RowSummary.empty(len(outcomes.start) - 1)
+
+    def block(first: int, stop: int) -> None:
+        entry = int(outcomes.start[first * n_actions])
+        summarise_states(first, stop, n_actions, entry, *outcomes[:3], *summary, False)
+
+    in_threads(block, len(summary.total) // n_actions, len(outcomes.probability))
     return summary
 
 
-@inline(reorder=True)
-def _reward_of_row(
-    probability: Floats, reward: Floats, begin: np.uint64, end: np.uint64, total: float
-) -> tuple[float, float]:
-    """The expected reward, and the one furthest from 0."""
-    mean = size = extreme = 0.0
-    is_constant = True
-    for entry in range(begin, end):
-        if probability[entry] != 0:
-            mean += probability[entry] * reward[entry]
-            size += abs(probability[entry] * reward[entry])
-            is_constant &= reward[entry] == reward[begin]
-            extreme = reward[entry] if abs(reward[entry]) > abs(extreme) else extreme
-    if is_constant:
-        return extreme, extreme
-    # A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
-    is_fair = abs(mean) < (end - begin) * _EPS * size
-    return 0.0 if is_fair else mean / total, extreme
-
-
 @kernel(reorder=True)
-def _summarise_rows(
+def summarise_states(
     first: int,
     stop: int,
+    n_actions: int,
+    first_entry: int,
     start: Ints,
     next_state: Ints,
     probability: Floats,
-    reward: Floats,
-    n_actions: int,
     total: Floats,
-    has_negative: Bools,
-    stays: Bools,
-    ordered: Bools,
-    mean_reward: Floats,
-    extreme_reward: Floats,
+    flags: Ints,
+    is_ordered: bool,
 ) -> None:
+    """Summarises the rows of some states, whose outcomes begin at `first_entry`. `is_ordered` spares a check."""
     # Unsigned indices and counts in place of early exits let these loops vectorise.
     one = np.uint64(1)
-    for row in range(first, stop):
-        begin, end = np.uint64(start[row]), np.uint64(start[row + 1])
-        state = row // n_actions
-        mass = 0.0
-        negatives = moves = inversions = 0
-        for entry in range(begin, end):
-            mass += probability[entry]
-            negatives += not probability[entry] >= 0
-            moves += (probability[entry] != 0) & (next_state[entry] != state)
-        for entry in range(begin + one, end):
-            inversions += next_state[entry] <= next_state[entry - one]
-        total[row] = mass
-        has_negative[row] = negatives > 0
-        stays[row] = moves == 0
-        ordered[row] = inversions == 0
-        if len(reward):
-            mean_reward[row], extreme_reward[row] = _reward_of_row(probability, reward, begin, end, mass)
-        else:
-            mean_reward[row] = extreme_reward[row] = 0.0
+    end = np.uint64(first_entry)
+    for state in range(first, stop):
+        for row in range(np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)):
+            begin, end = end, np.uint64(start[row + one])
+            mass = 0.0
+            impossible = moves = 0
+            for entry in range(begin, end):
+                mass += probability[entry]
+                impossible += not probability[entry] > 0
+                moves += (probability[entry] != 0) & (next_state[entry] != state)
+            found = MOVES * (moves > 0) | INEXACT * (not abs(mass - 1) <= np.int64(end - begin) * EPS)
+            if impossible or not is_ordered:
+                for entry in range(begin, end):
+                    if not probability[entry] > 0:
+                        found |= IMPOSSIBLE if probability[entry] == 0 else IMPOSSIBLE | NEGATIVE
+                    if entry > begin and next_state[entry] <= next_state[entry - one]:
+                        found |= UNORDERED
+            total[row] = mass
+            flags[row] = found

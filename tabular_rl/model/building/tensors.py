@@ -5,9 +5,12 @@ from typing import TypeGuard
 import numpy as np
 from scipy import sparse
 
-from tabular_rl.arrays import Array, Floats, Ints
+from tabular_rl.arrays import Bools, Floats
 from tabular_rl.checks import numeric_array, one_of
-from tabular_rl.jit import in_threads, kernel
+from tabular_rl.model.building.dense_tensor import DenseTensor
+from tabular_rl.model.building.packing import Tensor
+from tabular_rl.model.building.row_summary import RowSummary
+from tabular_rl.model.building.sparse_tensor import SparseTensor
 from tabular_rl.model.labels import Labels
 from tabular_rl.model.matching.alignment import aligned_rewards, aligned_tensor
 from tabular_rl.model.outcomes import Outcomes, check_size
@@ -15,57 +18,56 @@ from tabular_rl.model.outcomes import Outcomes, check_size
 _FORMS = "(A, S, S), (S, A, S), a list of A sparse (S, S) matrices, or one sparse (S*A, S) matrix"
 
 
-def read_transitions(transitions: object, layout: str | None) -> tuple[Outcomes, int, str | None]:
-    """The outcomes, the number of states, and the layout, which a dense tensor's shape may settle."""
+def checked_transitions(transitions: object, layout: str | None) -> tuple[Tensor, str | None]:
+    """The tensor, not yet read, and the layout, which a dense tensor's shape may settle."""
     if layout is not None:
         one_of("layout", layout, ("action-first", "state-first"))
     if _is_sparse(transitions):
-        matrix = _sparse_rows("transitions", transitions, layout)
-        outcomes = Outcomes(matrix.indptr, matrix.indices, matrix.data)
-        n_states = matrix.shape[1]
-    else:
-        tensor = numeric_array("transitions", transitions)
-        layout = _dense_layout(tensor.shape, layout)
-        outcomes = _dense_rows(tensor.swapaxes(0, 1) if layout == "action-first" else tensor)
-        n_states = tensor.shape[-1]
-    return outcomes, n_states, layout
+        return _sparse_tensor("transitions", transitions, layout), layout
+    array = numeric_array("transitions", transitions)
+    layout = _dense_layout(array.shape, layout)
+    return DenseTensor(array.swapaxes(0, 1) if layout == "action-first" else array), layout
 
 
-def read_rewards(
-    outcomes: Outcomes, rewards: object, layout: str | None, states: Labels, actions: Labels
-) -> tuple[Outcomes, Floats]:
-    """The outcomes with any rewards of their own, and the (S,) or (S, A) rewards that do not belong to an outcome."""
+def checked_rewards(rewards: object, layout: str | None, states: Labels, actions: Labels) -> Tensor | Floats:
+    """Rewards by transition as a tensor, or else an (S,) or (S, A) array."""
     n_states, n_actions = len(states), len(actions)
     rewards = aligned_tensor("rewards", aligned_rewards(rewards, states, actions), layout, states, actions)
     if is_sparse_matrix(rewards) and rewards.shape in ((n_states,), (n_states, n_actions)):
-        return outcomes, rewards.toarray().astype(np.float64)
+        return pair_rewards(rewards.toarray().astype(np.float64), n_states, n_actions)
     if _is_sparse(rewards):
-        by_row = _sparse_rows("rewards", rewards, layout)
+        tensor = _sparse_tensor("rewards", rewards, layout)
+        if (tensor.n_states, tensor.n_actions) == (n_states, n_actions):
+            return tensor
     else:
-        by_row = _dense_reward_rows(rewards, layout, n_states, n_actions)
-    if by_row.shape != (n_states * n_actions, n_states):
-        return outcomes, pair_rewards(rewards, n_states, n_actions)
+        array = numeric_array("rewards", rewards)
+        if array.ndim == 3 and (layout or _dense_layout(array.shape, None, "rewards")) == "action-first":
+            array = array.swapaxes(0, 1)
+        if array.shape in ((n_states, n_actions, n_states), (n_states * n_actions, n_states)):
+            return DenseTensor(array.reshape(n_states, n_actions, n_states))
+    return pair_rewards(rewards, n_states, n_actions)
+
+
+def read_tensors(transitions: Tensor, rewards: Tensor | Floats, mask: Bools) -> tuple[Outcomes, RowSummary, Floats]:
+    """The outcomes, their summary, and the (S,) or (S, A) rewards that do not belong to an outcome.
+
+    Rows that are plainly forbidden are not read.
+    """
+    if isinstance(rewards, np.ndarray):
+        wanted = mask & (rewards != -np.inf) if rewards.ndim == 2 else mask
+        return *transitions.read(wanted), rewards
+    outcomes, summary = transitions.read(mask)
 
     # A row without outcomes can still forbid its action, or put a reward on a terminal state.
-    empty = np.flatnonzero(np.diff(outcomes.start) == 0)
-    unplaced = np.zeros(n_states * n_actions)
-    unplaced[empty] = by_row[empty].sum(axis=1)
-    if len(outcomes.next_state):
-        reward = by_row[outcomes.rows(), outcomes.next_state]
-        outcomes = outcomes._replace(reward=np.array(reward, dtype=np.float64))
-    return outcomes, unplaced.reshape(n_states, n_actions)
-
-
-def _dense_reward_rows(rewards: object, layout: str | None, n_states: int, n_actions: int) -> Array:
-    """Rewards by transition as (S*A, S). Those of any other shape stay as they are."""
-    array = numeric_array("rewards", rewards)
-    if array.ndim == 3 and (layout or _dense_layout(array.shape, None, "rewards")) == "action-first":
-        array = array.swapaxes(0, 1)
-    return array.reshape(-1, n_states) if array.shape == (n_states, n_actions, n_states) else array
+    empty = np.flatnonzero((outcomes.start[1:] == outcomes.start[:-1]) & mask.reshape(-1))
+    unplaced = np.zeros(mask.shape)
+    if len(empty):
+        unplaced.flat[empty] = rewards.sums(empty)
+    return outcomes._replace(reward=rewards.at(outcomes, mask)), summary, unplaced
 
 
 def pair_rewards(rewards: object, n_states: int, n_actions: int) -> Floats:
-    """A fresh (S,) or (S, A) array."""
+    """An (S,) or (S, A) array, which may be the user's own."""
     shape = rewards.shape if is_sparse_matrix(rewards) else numeric_array("rewards", rewards).shape
     if shape not in ((n_states,), (n_states, n_actions), (n_states * n_actions,)):
         hint = "; transpose them" if shape == (n_actions, n_states) else ""
@@ -73,8 +75,8 @@ def pair_rewards(rewards: object, n_states: int, n_actions: int) -> Floats:
             f"rewards have shape {shape}, but with {n_states} states and {n_actions} actions they must be "
             f"({n_states},), ({n_states}, {n_actions}) or in the form of transitions{hint}"
         )
-    fresh = numeric_array("rewards", rewards).astype(np.float64, order="C")
-    return fresh if shape == (n_states,) else fresh.reshape(n_states, n_actions)
+    array = np.asarray(numeric_array("rewards", rewards), dtype=np.float64)
+    return array if shape == (n_states,) else array.reshape(n_states, n_actions)
 
 
 def is_sparse_matrix(value: object) -> TypeGuard[sparse.sparray]:
@@ -104,32 +106,11 @@ def _dense_layout(shape: tuple[int, ...], layout: str | None, name: str = "trans
     return layout or fits[0]
 
 
-def _sparse_rows(name: str, value: object, layout: str | None) -> sparse.csr_array:
-    """A fresh CSR matrix with row `s * A + a`, sorted and without repeats."""
-    blocks = _checked_blocks(name, value, layout)
-    n_rows = len(blocks) * blocks[0].shape[0]
-    start = np.zeros(n_rows + 1, dtype=np.int32)
-    np.cumsum(np.column_stack([np.diff(block.indptr) for block in blocks]), out=start[1:])
-    if len(blocks) == 1:
-        data, columns = blocks[0].data.astype(np.float64), blocks[0].indices.astype(np.int32)
-    else:  # Interleaves the rows of the actions' matrices.
-        data, columns = np.empty(start[-1]), np.empty(start[-1], dtype=np.int32)
-        for action, block in enumerate(blocks):
-            shift = start[action : -1 : len(blocks)] - block.indptr[:-1]
-            places = np.repeat(shift, np.diff(block.indptr))
-            places += np.arange(block.nnz, dtype=places.dtype)
-            data[places] = block.data
-            columns[places] = block.indices
-    matrix = sparse.csr_array((data, columns, start), shape=(n_rows, blocks[0].shape[1]))
-    matrix.sum_duplicates()
-    return matrix
-
-
-def _checked_blocks(name: str, value: object, layout: str | None) -> list[sparse.csr_array]:
+def _sparse_tensor(name: str, value: object, layout: str | None) -> SparseTensor:
     """One (S*A, S) matrix, or an (S, S) matrix for each action."""
     is_list = not is_sparse_matrix(value)
     given = list(value) if is_list and np.iterable(value) else [value]
-    blocks = [sparse.csr_array(block) for block in given]
+    blocks = [block if is_sparse_matrix(block) and block.format == "csr" else sparse.csr_array(block) for block in given]
     shapes = {block.shape for block in blocks}
     n_states = blocks[0].shape[-1]
     n_actions, spare_rows = divmod(len(blocks) * blocks[0].shape[0], max(n_states, 1))
@@ -138,47 +119,4 @@ def _checked_blocks(name: str, value: object, layout: str | None) -> list[sparse
     if layout == ("state-first" if is_list else "action-first"):
         raise ValueError(f"layout={layout!r} does not fit sparse {name}, which must be {_FORMS}")
     check_size(n_states, n_actions, sum(block.nnz for block in blocks))
-    for block in blocks:
-        numeric_array(name, block.data)
-        try:
-            block.check_format(full_check=True)
-        except ValueError as error:
-            raise ValueError(f"{name} are not a valid sparse matrix: {error}") from None
-    return blocks
-
-
-def _dense_rows(tensor: Array) -> Outcomes:
-    """The non-zero entries of an (S, A, S) view."""
-    n_states, n_actions, _ = tensor.shape
-    check_size(n_states, n_actions, 0)
-    tensor = tensor.astype(np.float64, copy=False)
-    counts = np.empty((n_states, n_actions), dtype=np.int32)
-    in_threads(_count_entries, n_states, tensor.size, tensor, counts)
-    check_size(n_states, n_actions, int(counts.sum()))
-    start = np.zeros(counts.size + 1, dtype=np.int32)
-    np.cumsum(counts, out=start[1:])
-    outcomes = Outcomes(start, np.empty(start[-1], dtype=np.int32), np.empty(start[-1]))
-    in_threads(_copy_entries, n_states, tensor.size, tensor, *outcomes[:3])
-    return outcomes
-
-
-@kernel()
-def _count_entries(first: int, stop: int, tensor: Floats, counts: Ints) -> None:
-    for state in range(first, stop):
-        for action in range(tensor.shape[1]):
-            count = 0
-            for target in range(tensor.shape[2]):
-                count += tensor[state, action, target] != 0
-            counts[state, action] = count
-
-
-@kernel()
-def _copy_entries(first: int, stop: int, tensor: Floats, start: Ints, next_state: Ints, probability: Floats) -> None:
-    entry = np.uint64(start[first * tensor.shape[1]])
-    for state in range(first, stop):
-        for action in range(tensor.shape[1]):
-            for target in range(tensor.shape[2]):
-                if tensor[state, action, target] != 0:
-                    next_state[entry] = target
-                    probability[entry] = tensor[state, action, target]
-                    entry += np.uint64(1)
+    return SparseTensor(name, blocks)

@@ -1,0 +1,137 @@
+"""The rules for each state and action, applied in one compiled pass over the summaries of their rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tabular_rl.arrays import Bools, Floats, Ints, read_only
+from tabular_rl.jit import in_threads, inline, kernel
+from tabular_rl.model.building.row_summary import EPS, INEXACT, MOVES, NEGATIVE, RowSummary, union
+from tabular_rl.model.outcomes import Outcomes
+
+# What may be true of a model, as bits beside those of its rows.
+FAULTY = 32
+NEEDS_SUM_CHECK = 64  # A row is `INEXACT`, if only in a state that turned out to be terminal.
+HAS_UNUSED = 128  # A forbidden action or a terminal state has outcomes.
+
+# What may be wrong with a pair. It is given the first of these that applies.
+BAD_PROBABILITY, BAD_SUM, BAD_REWARD, NEVER_PAID, NO_ACTION = range(1, 6)
+
+# A pair takes about as long as this many multiply-adds.
+_WORK_OF_A_PAIR = 2
+_ONE = np.uint64(1)
+
+
+class Verdict(NamedTuple):
+    """What the rules make of a model.
+
+    Attributes:
+        rewards: (S, A) expected rewards, with 0 for rows that are not used. A faulty pair has its faulty reward.
+        allowed: (S, A) booleans.
+        terminal: (S,) booleans.
+        faults: (S, A). What is wrong with each pair, or 0. `NO_ACTION` is given to a state's first pair.
+        flags: The bits above, and those of all the rows that are used.
+    """
+
+    rewards: Floats
+    allowed: Bools
+    terminal: Bools
+    faults: Ints
+    flags: int
+
+
+def apply_rules(
+    outcomes: Outcomes, summary: RowSummary, rewards: Floats, mask: Bools, terminal: Bools, *, infer_terminal: bool
+) -> Verdict:
+    """The verdict on outcomes whose rewards add to the (S, A) `rewards`. It takes over `mask`."""
+    verdict = Verdict(np.empty(mask.shape), mask, terminal.copy(), np.zeros(mask.shape, dtype=np.uint8), 0)
+    given = (outcomes.start, outcomes.probability, outcomes.reward, *summary, read_only(rewards.reshape(-1)))
+    results = (array.reshape(-1) for array in verdict[:4])
+    work = _WORK_OF_A_PAIR * mask.size + len(outcomes.reward)
+    flags = in_threads(_apply_to_states, len(mask), work, mask.shape[1], infer_terminal, *given, *results)
+    return verdict._replace(flags=union(flags))
+
+
+@inline(reorder=True)
+def _reward_of_row(
+    probability: Floats, reward: Floats, begin: np.uint64, end: np.uint64, total: float
+) -> tuple[float, float]:
+    """The expected reward, and the one furthest from 0."""
+    mean = size = extreme = 0.0
+    is_constant = True
+    for entry in range(begin, end):
+        if probability[entry] != 0:
+            mean += probability[entry] * reward[entry]
+            size += abs(probability[entry] * reward[entry])
+            is_constant &= reward[entry] == reward[begin]
+            extreme = reward[entry] if abs(reward[entry]) > abs(extreme) else extreme
+    if is_constant:
+        return extreme, extreme
+    # A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
+    is_fair = abs(mean) < (end - begin) * EPS * size
+    return 0.0 if is_fair else mean / total, extreme
+
+
+@kernel()
+def _apply_to_states(
+    first: int,
+    stop: int,
+    n_actions: int,
+    infer_terminal: bool,
+    start: Ints,
+    probability: Floats,
+    own_reward: Floats,
+    total: Floats,
+    flags: Ints,
+    pair_reward: Floats,
+    expected: Floats,
+    allowed: Bools,
+    terminal: Bools,
+    faults: Ints,
+) -> int:
+    found = 0
+    for state in range(first, stop):
+        first_row, stop_row = np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)
+        is_declared = terminal[state]
+        can_act = pays = False
+        of_state = 0
+        for row in range(first_row, stop_row):
+            begin, end = np.uint64(start[row]), np.uint64(start[row + _ONE])
+            mean = extreme = 0.0
+            if len(own_reward):
+                mean, extreme = _reward_of_row(probability, own_reward, begin, end, total[row])
+            if not allowed[row] or pair_reward[row] == -np.inf or mean == -np.inf:
+                allowed[row], expected[row] = False, 0.0
+                found |= HAS_UNUSED * (end > begin)
+                continue
+
+            reward = mean + pair_reward[row]
+            paid = extreme if extreme != 0 else pair_reward[row]
+            fault = 0
+            if flags[row] & NEGATIVE:
+                fault = BAD_PROBABILITY
+            elif not is_declared and not 0 < total[row] < np.inf:
+                fault = BAD_SUM
+            elif not abs(reward) < np.inf:
+                fault = BAD_REWARD
+            elif is_declared and paid != 0:
+                fault, reward = NEVER_PAID, paid
+            if fault:
+                faults[row] = fault
+                found |= FAULTY
+            expected[row] = reward
+            can_act = True
+            pays |= paid != 0
+            of_state |= flags[row]
+
+        if not is_declared:
+            found |= NEEDS_SUM_CHECK * (of_state & INEXACT != 0)
+            if not can_act:
+                faults[first_row] = NO_ACTION
+                found |= FAULTY
+            terminal[state] = infer_terminal and not pays and not of_state & MOVES
+        elif not can_act:
+            allowed[first_row:stop_row] = True  # A policy needs some action in every state.
+        # A terminal state pays nothing, so its expected rewards are 0 already.
+        found |= HAS_UNUSED * (start[stop_row] > start[first_row]) if terminal[state] else of_state
+    return found

@@ -1,0 +1,183 @@
+"""Transitions or rewards that are given as sparse matrices."""
+
+import numpy as np
+from scipy import sparse
+
+from tabular_rl.arrays import Array, Bools, Floats, Ints, read_only
+from tabular_rl.checks import numeric_array
+from tabular_rl.jit import in_threads, inline, kernel
+from tabular_rl.model.building.packing import packed
+from tabular_rl.model.building.row_summary import RowSummary
+from tabular_rl.model.outcomes import Outcomes
+
+_UNSIGNED = {np.dtype(np.int32): np.uint32, np.dtype(np.int64): np.uint64}
+# Sorting by insertion is quadratic, so longer rows are left to SciPy.
+_LONGEST_INSERTION_SORT = 16
+_ONE = np.uint64(1)
+
+
+class _NeedsSortingError(Exception):
+    """A long row is out of order, or has a next state twice."""
+
+
+class SparseTensor:
+    """A `Tensor` of one CSR matrix with row `s * A + a`, or of one for each action. Repeated entries add up."""
+
+    def __init__(self, name: str, blocks: list[sparse.csr_array]) -> None:
+        blocks = [_checked(name, block) for block in blocks]
+        self.n_states: int = blocks[0].shape[1]
+        self.n_actions: int = len(blocks) * blocks[0].shape[0] // self.n_states
+        # Among the rows of all the blocks, that of a state and an action is `steps @ (state, action)`.
+        self._steps = (self.n_actions, 1) if len(blocks) == 1 else (1, self.n_states)
+        self._start, self._columns, self._values = _stacked(blocks)
+
+    def read(self, wanted: Bools) -> tuple[Outcomes, RowSummary]:
+        given = (read_only(self._start), read_only(self._columns), read_only(self._values))
+
+        def copy(first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats) -> int:
+            end = _copy_rows(first, stop, wanted, *self._steps, *given, entry, start, next_state, values)
+            if end < 0:
+                raise _NeedsSortingError
+            return end
+
+        try:
+            return packed(self.n_states, self.n_actions, self._room, copy, len(self._values))
+        except _NeedsSortingError:
+            pass
+        matrix = self._sorted()
+        self._start, self._columns, self._values = matrix.indptr, matrix.indices, matrix.data
+        return self.read(wanted)
+
+    def at(self, outcomes: Outcomes, wanted: Bools) -> Floats:
+        own, _ = self.read(wanted)
+        found = np.empty(len(outcomes.next_state))
+        in_threads(_look_up, wanted.size, len(found), *own[:3], outcomes.start, outcomes.next_state, found)
+        return found
+
+    def sums(self, rows: Ints) -> Floats:
+        state, action = np.divmod(rows, self.n_actions)
+        return np.asarray(self._sorted()[state * self._steps[0] + action * self._steps[1]].sum(axis=1))
+
+    def _room(self, state: int) -> int:
+        if self._steps[1] == 1:
+            return int(self._start[state * self.n_actions])
+        return int((self._start[state :: self.n_states][: self.n_actions] - self._start[: -1 : self.n_states]).sum())
+
+    def _sorted(self) -> sparse.csr_array:
+        """A copy of the rows, in order and without repeats."""
+        arrays = (self._values.astype(np.float64), self._columns.astype(np.int32), self._start.astype(np.int32))
+        matrix = sparse.csr_array(arrays, shape=(self.n_states * self.n_actions, self.n_states))
+        matrix.sum_duplicates()
+        return matrix
+
+
+def _checked(name: str, block: sparse.csr_array) -> sparse.csr_array:
+    numeric_array(name, block.data)
+    if _is_safe_to_index(block):
+        return block
+    block = sparse.csr_array(block)
+    try:
+        block.check_format(full_check=True)  # SciPy mends what is harmless, and has words for the rest.
+        if not _is_safe_to_index(block):
+            raise ValueError("indptr must be a non-decreasing sequence")  # It overlooks this where there are no entries.
+    except ValueError as error:
+        raise ValueError(f"{name} are not a valid sparse matrix: {error}") from None
+    return block
+
+
+def _is_safe_to_index(block: sparse.csr_array) -> bool:
+    start, columns = block.indptr, block.indices
+    n_rows, n_columns = block.shape
+    return bool(
+        start.dtype in _UNSIGNED
+        and columns.dtype in _UNSIGNED
+        and start.shape == (n_rows + 1,)
+        and start[0] == 0
+        and columns.shape == block.data.shape == (start[-1],)
+        and not (start[1:] < start[:-1]).any()
+        and columns.view(_UNSIGNED[columns.dtype]).max(initial=0) < n_columns  # A negative index looks huge.
+    )
+
+
+def _stacked(blocks: list[sparse.csr_array]) -> tuple[Ints, Ints, Array]:
+    """The three arrays of the blocks, one below the other. A lone block of floats is not copied."""
+    if len(blocks) == 1:
+        values = blocks[0].data
+        return blocks[0].indptr, blocks[0].indices, values if values.dtype == np.float32 else np.asarray(values, float)
+    n_rows = blocks[0].shape[0]
+    start = np.zeros(len(blocks) * n_rows + 1, dtype=np.int32)
+    for first, block in zip(range(0, len(start) - 1, n_rows), blocks, strict=True):
+        np.add(block.indptr[1:], start[first], out=start[first + 1 : first + 1 + n_rows])
+    columns = np.concatenate([block.indices for block in blocks], dtype=np.int32)
+    return start, columns, np.concatenate([block.data for block in blocks], dtype=np.float64)
+
+
+@inline()
+def _sort_and_merge(next_state: Ints, values: Floats, begin: np.uint64, end: np.uint64) -> np.uint64:
+    """Sorts a row by insertion, adding up repeats. Returns where it then ends."""
+    entry = begin + _ONE
+    while entry < end:
+        target, value, place = next_state[entry], values[entry], entry
+        while place > begin and next_state[place - _ONE] > target:
+            next_state[place], values[place] = next_state[place - _ONE], values[place - _ONE]
+            place -= _ONE
+        next_state[place], values[place] = target, value
+        entry += _ONE
+    last = begin
+    for entry in range(begin + _ONE, end):
+        if next_state[entry] == next_state[last]:
+            values[last] += values[entry]
+        else:
+            last += _ONE
+            next_state[last], values[last] = next_state[entry], values[entry]
+    return last + _ONE
+
+
+@kernel()
+def _copy_rows(
+    first: int,
+    stop: int,
+    wanted: Bools,
+    state_step: int,
+    action_step: int,
+    given_start: Ints,
+    given_columns: Ints,
+    given_values: Floats,
+    first_entry: int,
+    start: Ints,
+    next_state: Ints,
+    values: Floats,
+) -> int:
+    """A `Copier`, which gives up and returns -1 at a row that is too long to sort."""
+    n_actions = wanted.shape[1]
+    end = np.uint64(first_entry)
+    for state in range(first, stop):
+        for action in range(n_actions):
+            if wanted[np.uint64(state), np.uint64(action)]:
+                row = np.uint64(state * state_step + action * action_step)
+                begin, latest, is_ordered = end, -1, True
+                for entry in range(np.uint64(given_start[row]), np.uint64(given_start[row + _ONE])):
+                    target = given_columns[entry]
+                    next_state[end], values[end] = target, given_values[entry]
+                    is_ordered &= target > latest
+                    latest = target
+                    end += _ONE
+                if not is_ordered:
+                    if end - begin > _LONGEST_INSERTION_SORT:
+                        return -1
+                    end = _sort_and_merge(next_state, values, begin, end)
+            start[np.uint64(state * n_actions + action + 1)] = end
+    return np.int64(end)  # type: ignore[return-value]
+
+
+@kernel()
+def _look_up(
+    first: int, stop: int, own_start: Ints, columns: Ints, values: Floats, start: Ints, next_state: Ints, found: Floats
+) -> None:
+    """Walks along two ordered rows at once."""
+    for row in range(first, stop):
+        place, end = np.uint64(own_start[row]), np.uint64(own_start[row + 1])
+        for entry in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+            while place < end and columns[place] < next_state[entry]:
+                place += _ONE
+            found[entry] = values[place] if place < end and columns[place] == next_state[entry] else 0.0
