@@ -24,7 +24,7 @@ class DenseTensor:
         check_size(self.n_states, self.n_actions, 0)
         self._array = array
 
-    def read(self, wanted: Bools) -> tuple[Outcomes, RowSummary]:
+    def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
         def copy(first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats) -> int:
             return _copy_non_zeros(first, stop, wanted, *self._flat(first, stop), entry, start, next_state, values)
 
@@ -36,10 +36,10 @@ class DenseTensor:
 
         work = most(self.n_states)
         if work <= _MOST_UNCOUNTED:
-            return packed(self.n_states, self.n_actions, most, copy, work)
+            return packed(self.n_states, self.n_actions, most, copy, work, summary)
         counts = np.array([np.count_nonzero((rows != 0)[kept]) for rows, kept in zip(self._array, wanted, strict=True)])
         check_size(self.n_states, self.n_actions, exactly(self.n_states))
-        return packed(self.n_states, self.n_actions, exactly, copy, work)
+        return packed(self.n_states, self.n_actions, exactly, copy, work, summary)
 
     def at(self, outcomes: Outcomes, wanted: Bools) -> Floats:
         found = np.empty(len(outcomes.next_state))

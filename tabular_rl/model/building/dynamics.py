@@ -77,7 +77,7 @@ def checked_dynamics(
     if verdict.flags & pair_rules.NEEDS_SUM_CHECK and not rescale:
         _check_sums(outcomes, summary.total, verdict.allowed, declared, pairs)
     if is_faulty:
-        _refuse_choices(verdict, pairs)
+        _refuse_choices(outcomes, verdict, pairs)
 
     arrays = (frozen(verdict.rewards), frozen(verdict.allowed), frozen(verdict.terminal))
     return Dynamics(tidied(outcomes, summary, verdict), *arrays, ordered=not verdict.flags & UNORDERED)
@@ -126,11 +126,11 @@ def _check_sums(outcomes: Outcomes, total: Floats, allowed: Bools, terminal: Boo
     pairs.refuse(faulty, lambda row: f"the transition probabilities {sum_complaint(total[row])}")
 
 
-def _refuse_choices(verdict: Verdict, pairs: _Pairs) -> NoReturn:
+def _refuse_choices(outcomes: Outcomes, verdict: Verdict, pairs: _Pairs) -> NoReturn:
     """Raises for a faulty reward, or else for a state without actions."""
     faults, rewards = verdict.faults, verdict.rewards
     pairs.refuse(faults == pair_rules.BAD_REWARD, lambda row: f"the reward is {rewards.flat[row]}")
-    pairs.refuse(faults == pair_rules.NEVER_PAID, lambda row: _never_paid(rewards.flat[row]))
+    pairs.refuse(faults == pair_rules.NEVER_PAID, lambda row: _never_paid(outcomes, row, rewards.flat[row]))
     state = describe("state", pairs.states, np.argmax(faults[:, 0] == pair_rules.NO_ACTION))
     raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
 
@@ -147,7 +147,10 @@ def _cannot_be_rescaled(total: float) -> str:
     return f"the transition probabilities sum to {total:.10g}, not 1{hint}"
 
 
-def _never_paid(reward: float) -> str:
+def _never_paid(outcomes: Outcomes, row: int, expected: float) -> str:
+    entries = slice(*outcomes.start[row : row + 2])
+    own = outcomes.reward[entries][outcomes.probability[entries] != 0] if len(outcomes.reward) else outcomes.reward
+    reward = max(own, key=abs) if own.any() else expected
     return (
         f"the reward {reward} would never be paid, because the state is terminal; "
         "put it on the transitions into the state, or give rewards of shape (S,)"

@@ -22,8 +22,11 @@ class Tensor(Protocol):
     @property
     def n_actions(self) -> int: ...
 
-    def read(self, wanted: Bools) -> tuple[Outcomes, RowSummary]:
-        """Fresh rows whose next states strictly increase. Those that are not among the (S, A) `wanted` are empty."""
+    def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
+        """Fresh rows whose next states strictly increase. Those that are not among the (S, A) `wanted` are empty.
+
+        It fills in their `summary`, if there is one.
+        """
 
     def at(self, outcomes: Outcomes, wanted: Bools) -> Floats:
         """The number for each outcome. Only `wanted` rows have outcomes, and their next states strictly increase."""
@@ -50,7 +53,7 @@ class _Block(NamedTuple):
     end: int
 
 
-def packed(n_states: int, n_actions: int, room: Room, copy: Copier, work: int) -> tuple[Outcomes, RowSummary]:
+def packed(n_states: int, n_actions: int, room: Room, copy: Copier, work: int, summary: RowSummary | None) -> Outcomes:
     """The rows that `copy` writes, of which it reads `work` entries in all.
 
     Nothing is counted first. Each thread leaves room for all that could come before it, which costs nothing for as long
@@ -60,7 +63,6 @@ def packed(n_states: int, n_actions: int, room: Room, copy: Copier, work: int) -
     start = np.empty(n_states * n_actions + 1, dtype=np.int32)
     start[0] = 0
     outcomes = Outcomes(start, np.empty(capacity, dtype=np.int32), np.empty(capacity))
-    summary = RowSummary.empty(n_states * n_actions)
     states_in_a_piece = 1 + _ENTRIES_IN_A_PIECE * n_states // max(work, 1)
 
     def fill(first: int, stop: int) -> _Block:
@@ -68,11 +70,12 @@ def packed(n_states: int, n_actions: int, room: Room, copy: Copier, work: int) -
         for low in range(first, stop, states_in_a_piece):
             high = min(low + states_in_a_piece, stop)
             entry, end = end, int(copy(low, high, end, *outcomes[:3]))
-            summarise_states(low, high, n_actions, entry, *outcomes[:3], *summary, True)
+            if summary is not None:
+                summarise_states(low, high, n_actions, entry, *outcomes[:3], *summary, True)
         return _Block(slice(first * n_actions, stop * n_actions), begin, end)
 
     _close_gaps(outcomes, in_threads(fill, n_states, work + len(start)))
-    return outcomes, summary
+    return outcomes
 
 
 def _close_gaps(outcomes: Outcomes, blocks: list[_Block]) -> None:

@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
     """What the rules make of a model.
 
     Attributes:
-        rewards: (S, A) expected rewards, with 0 for rows that are not used. A faulty pair has its faulty reward.
+        rewards: (S, A) expected rewards, with 0 for rows that are not used.
         allowed: (S, A) booleans.
         terminal: (S,) booleans.
         faults: (S, A). What is wrong with each pair, or 0. `NO_ACTION` is given to a state's first pair.
@@ -52,24 +52,24 @@ def apply_rules(
     return verdict._replace(flags=union(flags))
 
 
-@inline(reorder=True)
+@inline()
 def _reward_of_row(
     probability: Floats, reward: Floats, begin: np.uint64, end: np.uint64, total: float
-) -> tuple[float, float]:
-    """The expected reward, and the one furthest from 0."""
-    mean = size = extreme = 0.0
-    is_constant = True
+) -> tuple[float, bool]:
+    """The expected reward, and whether any possible outcome pays."""
+    mean = size = 0.0
+    is_constant, pays = True, False
     for entry in range(begin, end):
         if probability[entry] != 0:
             mean += probability[entry] * reward[entry]
             size += abs(probability[entry] * reward[entry])
             is_constant &= reward[entry] == reward[begin]
-            extreme = reward[entry] if abs(reward[entry]) > abs(extreme) else extreme
+            pays |= reward[entry] != 0
     if is_constant:
-        return extreme, extreme
+        return reward[begin] if pays else 0.0, pays
     # A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
     is_fair = abs(mean) < (end - begin) * EPS * size
-    return 0.0 if is_fair else mean / total, extreme
+    return 0.0 if is_fair else mean / total, pays
 
 
 @kernel()
@@ -93,20 +93,20 @@ def _apply_to_states(
     for state in range(first, stop):
         first_row, stop_row = np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)
         is_declared = terminal[state]
-        can_act = pays = False
+        can_act = state_pays = False
         of_state = 0
         for row in range(first_row, stop_row):
             begin, end = np.uint64(start[row]), np.uint64(start[row + _ONE])
-            mean = extreme = 0.0
+            mean, pays = 0.0, False
             if len(own_reward):
-                mean, extreme = _reward_of_row(probability, own_reward, begin, end, total[row])
+                mean, pays = _reward_of_row(probability, own_reward, begin, end, total[row])
             if not allowed[row] or pair_reward[row] == -np.inf or mean == -np.inf:
                 allowed[row], expected[row] = False, 0.0
                 found |= HAS_UNUSED * (end > begin)
                 continue
 
             reward = mean + pair_reward[row]
-            paid = extreme if extreme != 0 else pair_reward[row]
+            pays |= pair_reward[row] != 0
             fault = 0
             if flags[row] & NEGATIVE:
                 fault = BAD_PROBABILITY
@@ -114,14 +114,14 @@ def _apply_to_states(
                 fault = BAD_SUM
             elif not abs(reward) < np.inf:
                 fault = BAD_REWARD
-            elif is_declared and paid != 0:
-                fault, reward = NEVER_PAID, paid
+            elif is_declared and pays:
+                fault = NEVER_PAID
             if fault:
                 faults[row] = fault
                 found |= FAULTY
             expected[row] = reward
             can_act = True
-            pays |= paid != 0
+            state_pays |= pays
             of_state |= flags[row]
 
         if not is_declared:
@@ -129,7 +129,7 @@ def _apply_to_states(
             if not can_act:
                 faults[first_row] = NO_ACTION
                 found |= FAULTY
-            terminal[state] = infer_terminal and not pays and not of_state & MOVES
+            terminal[state] = infer_terminal and not state_pays and not of_state & MOVES
         elif not can_act:
             allowed[first_row:stop_row] = True  # A policy needs some action in every state.
         # A terminal state pays nothing, so its expected rewards are 0 already.

@@ -8,10 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import in_threads, kernel
+from tabular_rl.jit import in_threads, inline, kernel
 from tabular_rl.model.outcomes import Outcomes
 
 EPS = float(np.finfo(np.float64).eps)
+_ONE = np.uint64(1)
 
 # What may be true of a row, as bits.
 NEGATIVE = 1  # A probability is negative or NaN.
@@ -53,6 +54,20 @@ def summarise(outcomes: Outcomes, n_actions: int) -> RowSummary:
     return summary
 
 
+@inline()
+def _has_negative(probability: Floats, begin: np.uint64, end: np.uint64) -> bool:
+    while begin < end and probability[begin] >= 0:
+        begin += _ONE
+    return bool(begin < end)
+
+
+@inline()
+def _moves(state: int, next_state: Ints, probability: Floats, begin: np.uint64, end: np.uint64) -> bool:
+    while begin < end and (next_state[begin] == state or probability[begin] == 0):
+        begin += _ONE
+    return bool(begin < end)
+
+
 @kernel(reorder=True)
 def summarise_states(
     first: int,
@@ -68,23 +83,20 @@ def summarise_states(
 ) -> None:
     """Summarises the rows of some states, whose outcomes begin at `first_entry`. `is_ordered` spares a check."""
     # Unsigned indices and counts in place of early exits let these loops vectorise.
-    one = np.uint64(1)
     end = np.uint64(first_entry)
     for state in range(first, stop):
         for row in range(np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)):
-            begin, end = end, np.uint64(start[row + one])
+            begin, end = end, np.uint64(start[row + _ONE])
             mass = 0.0
-            impossible = moves = 0
+            impossible = inversions = 0
             for entry in range(begin, end):
                 mass += probability[entry]
                 impossible += not probability[entry] > 0
-                moves += (probability[entry] != 0) & (next_state[entry] != state)
-            found = MOVES * (moves > 0) | INEXACT * (not abs(mass - 1) <= np.int64(end - begin) * EPS)
-            if impossible or not is_ordered:
-                for entry in range(begin, end):
-                    if not probability[entry] > 0:
-                        found |= IMPOSSIBLE if probability[entry] == 0 else IMPOSSIBLE | NEGATIVE
-                    if entry > begin and next_state[entry] <= next_state[entry - one]:
-                        found |= UNORDERED
+            found = INEXACT * (not abs(mass - 1) <= np.int64(end - begin) * EPS)
+            if impossible:
+                found |= IMPOSSIBLE | NEGATIVE * _has_negative(probability, begin, end)
+            if not is_ordered:
+                for entry in range(begin + _ONE, end):
+                    inversions += next_state[entry] <= next_state[entry - _ONE]
             total[row] = mass
-            flags[row] = found
+            flags[row] = found | UNORDERED * (inversions > 0) | MOVES * _moves(state, next_state, probability, begin, end)

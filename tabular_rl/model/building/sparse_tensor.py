@@ -1,5 +1,7 @@
 """Transitions or rewards that are given as sparse matrices."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
@@ -11,8 +13,8 @@ from tabular_rl.model.building.row_summary import RowSummary
 from tabular_rl.model.outcomes import Outcomes
 
 _UNSIGNED = {np.dtype(np.int32): np.uint32, np.dtype(np.int64): np.uint64}
-# Sorting by insertion is quadratic, so longer rows are left to SciPy.
-_LONGEST_INSERTION_SORT = 16
+# Sorting here takes quadratic time, so longer rows are left to SciPy.
+_LONGEST_SORTED = 16
 _ONE = np.uint64(1)
 
 
@@ -31,7 +33,7 @@ class SparseTensor:
         self._steps = (self.n_actions, 1) if len(blocks) == 1 else (1, self.n_states)
         self._start, self._columns, self._values = _stacked(blocks)
 
-    def read(self, wanted: Bools) -> tuple[Outcomes, RowSummary]:
+    def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
         given = (read_only(self._start), read_only(self._columns), read_only(self._values))
 
         def copy(first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats) -> int:
@@ -41,15 +43,17 @@ class SparseTensor:
             return end
 
         try:
-            return packed(self.n_states, self.n_actions, self._room, copy, len(self._values))
+            return packed(self.n_states, self.n_actions, self._room, copy, len(self._values), summary)
         except _NeedsSortingError:
             pass
         matrix = self._sorted()
         self._start, self._columns, self._values = matrix.indptr, matrix.indices, matrix.data
-        return self.read(wanted)
+        return self.read(wanted, summary)
 
     def at(self, outcomes: Outcomes, wanted: Bools) -> Floats:
-        own, _ = self.read(wanted)
+        own = self.read(wanted, None)
+        if np.array_equal(own.start, outcomes.start) and np.array_equal(own.next_state, outcomes.next_state):
+            return own.probability
         found = np.empty(len(outcomes.next_state))
         in_threads(_look_up, wanted.size, len(found), *own[:3], outcomes.start, outcomes.next_state, found)
         return found
@@ -105,24 +109,33 @@ def _stacked(blocks: list[sparse.csr_array]) -> tuple[Ints, Ints, Array]:
         values = blocks[0].data
         return blocks[0].indptr, blocks[0].indices, values if values.dtype == np.float32 else np.asarray(values, float)
     n_rows = blocks[0].shape[0]
-    start = np.zeros(len(blocks) * n_rows + 1, dtype=np.int32)
-    for first, block in zip(range(0, len(start) - 1, n_rows), blocks, strict=True):
-        np.add(block.indptr[1:], start[first], out=start[first + 1 : first + 1 + n_rows])
-    columns = np.concatenate([block.indices for block in blocks], dtype=np.int32)
-    return start, columns, np.concatenate([block.data for block in blocks], dtype=np.float64)
+    edges = [0, *itertools.accumulate(block.nnz for block in blocks)]
+    start = np.empty(len(blocks) * n_rows + 1, dtype=np.int32)
+    start[0] = 0
+    columns, values = np.empty(edges[-1], dtype=np.int32), np.empty(edges[-1])
+
+    def copy(first: int, stop: int) -> None:
+        for index in range(first, stop):
+            block, entries = blocks[index], slice(edges[index], edges[index + 1])
+            np.add(block.indptr[1:], entries.start, out=start[1 + index * n_rows :][:n_rows])
+            columns[entries], values[entries] = block.indices, block.data
+
+    in_threads(copy, len(blocks), len(values))
+    return start, columns, values
 
 
 @inline()
-def _sort_and_merge(next_state: Ints, values: Floats, begin: np.uint64, end: np.uint64) -> np.uint64:
-    """Sorts a row by insertion, adding up repeats. Returns where it then ends."""
-    entry = begin + _ONE
-    while entry < end:
-        target, value, place = next_state[entry], values[entry], entry
-        while place > begin and next_state[place - _ONE] > target:
-            next_state[place], values[place] = next_state[place - _ONE], values[place - _ONE]
-            place -= _ONE
-        next_state[place], values[place] = target, value
-        entry += _ONE
+def _sort_and_merge(
+    columns: Ints, given_values: Floats, first: np.uint64, next_state: Ints, values: Floats, begin: np.uint64, end: np.uint64
+) -> np.uint64:
+    """Copies a row from `first` again, in order and with repeats added up. Returns where it then ends."""
+    stop = first + end - begin
+    for entry in range(first, stop):
+        # Counting what comes before an entry needs no branch that is hard to guess.
+        place = begin
+        for other in range(first, stop):
+            place += np.uint64(columns[other] < columns[entry] + (other < entry))
+        next_state[place], values[place] = columns[entry], given_values[entry]
     last = begin
     for entry in range(begin + _ONE, end):
         if next_state[entry] == next_state[last]:
@@ -156,16 +169,17 @@ def _copy_rows(
             if wanted[np.uint64(state), np.uint64(action)]:
                 row = np.uint64(state * state_step + action * action_step)
                 begin, latest, is_ordered = end, -1, True
-                for entry in range(np.uint64(given_start[row]), np.uint64(given_start[row + _ONE])):
+                given = np.uint64(given_start[row])
+                for entry in range(given, np.uint64(given_start[row + _ONE])):
                     target = given_columns[entry]
                     next_state[end], values[end] = target, given_values[entry]
                     is_ordered &= target > latest
                     latest = target
                     end += _ONE
                 if not is_ordered:
-                    if end - begin > _LONGEST_INSERTION_SORT:
+                    if end - begin > _LONGEST_SORTED:
                         return -1
-                    end = _sort_and_merge(next_state, values, begin, end)
+                    end = _sort_and_merge(given_columns, given_values, given, next_state, values, begin, end)
             start[np.uint64(state * n_actions + action + 1)] = end
     return np.int64(end)  # type: ignore[return-value]
 

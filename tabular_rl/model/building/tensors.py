@@ -53,10 +53,11 @@ def read_tensors(transitions: Tensor, rewards: Tensor | Floats, mask: Bools) -> 
 
     Rows that are plainly forbidden are not read.
     """
+    summary = RowSummary.empty(mask.size)
     if isinstance(rewards, np.ndarray):
         wanted = mask & (rewards != -np.inf) if rewards.ndim == 2 else mask
-        return *transitions.read(wanted), rewards
-    outcomes, summary = transitions.read(mask)
+        return transitions.read(wanted, summary), summary, rewards
+    outcomes = transitions.read(mask, summary)
 
     # A row without outcomes can still forbid its action, or put a reward on a terminal state.
     empty = np.flatnonzero((outcomes.start[1:] == outcomes.start[:-1]) & mask.reshape(-1))
