@@ -9,6 +9,7 @@ import numpy as np
 from tabular_rl.arrays import Ints
 from tabular_rl.checks import whole_number
 from tabular_rl.model.building.rounding import remove_negative_noise
+from tabular_rl.model.building.row_buffer import RowBuffer
 from tabular_rl.model.mdp import MDP
 
 
@@ -23,6 +24,8 @@ def from_function(
 ) -> MDP:
     """The MDP of all states that can be reached from the start, labelled with your own states and actions.
 
+    In a model of over a million outcomes, those of a pair that agree in next state, reward and end may be merged.
+
     Args:
         outcomes: `outcomes(state, action)` gives `(probability, next_state, reward)` tuples, with `terminated` as an
             optional fourth entry. None at all forbids the action.
@@ -36,40 +39,33 @@ def from_function(
     starts = dict(start) if isinstance(start, Mapping) else {start: 1.0}
     every_action = [] if callable(actions) else list(actions)
 
-    # A breadth-first search, which numbers states and actions as it meets them.
-    state_numbers = {state: number for number, state in enumerate(starts)}
+    search = _Search(starts)
     action_numbers = {action: number for number, action in enumerate(every_action)}
-    queue, queued = list(starts), set(starts)
-    going_on = set()
-    lines = []
-    for state in queue:
+    going_on = []
+    for state in search.queue:
         if terminal is not None and terminal(state):
             continue
-        going_on.add(state)
-        source = state_numbers[state]
+        source = search.numbers[state]
+        going_on.append(source)
         for action in actions(state) if callable(actions) else every_action:
-            taken = action_numbers.setdefault(action, len(action_numbers))
-            for probability, reached, reward, ends in _possible(outcomes(state, action), state, action):
-                target = state_numbers.setdefault(reached, len(state_numbers))
-                lines.append((source, taken, target, probability, reward, ends))
-                if not ends and reached not in queued:
-                    queued.add(reached)
-                    queue.append(reached)
-        if len(state_numbers) > limit:
-            raise ValueError(f"more than max_states={limit:,} states can be reached, the latest being {queue[-1]!r}")
+            search.add(outcomes(state, action), state, action)
+            search.rows.end_row(source, action_numbers.setdefault(action, len(action_numbers)))
+        if len(search.numbers) > limit:
+            raise ValueError(
+                f"more than max_states={limit:,} states can be reached, the latest being {search.queue[-1]!r}; "
+                "if that is right, raise max_states, or use from_step, which is made for millions of states"
+            )
 
-    state_labels, new_state = _in_order(state_numbers, may_sort=True)
+    state_labels, new_state = _in_order(search.numbers, may_sort=True)
     action_labels, new_action = _in_order(action_numbers, may_sort=callable(actions))
-    table = np.array(lines, dtype=np.float64).reshape(-1, 6).T
-    sources, takens, targets = table[:3].astype(int)
-    return MDP.from_outcomes(
-        new_state[sources],
-        new_action[takens],
-        new_state[targets],
-        *table[3:],
-        n_states=len(state_labels),
-        n_actions=len(action_labels) or 1,
-        terminal=np.array([label not in going_on for label in state_labels]),
+    n_states = whole_number("n_states", len(state_labels))  # There are none if `start` is empty.
+    is_terminal = np.ones(n_states, dtype=bool)
+    is_terminal[new_state[going_on]] = False
+    return MDP._from_rows(
+        search.rows.take_outcomes(new_state, new_action),
+        n_states,
+        len(action_labels) or 1,
+        terminal=is_terminal,
         initial=np.array([starts.get(label, 0.0) for label in state_labels]),
         state_labels=state_labels,
         action_labels=action_labels or None,
@@ -77,24 +73,56 @@ def from_function(
     )
 
 
-def _possible(outcomes: Any, state: Hashable, action: Hashable) -> list[tuple[float, Hashable, float, bool]]:
-    """What the user's function gave, as (probability, next state, reward, terminated), without impossible outcomes."""
-    given = list(outcomes) if np.iterable(outcomes) else [outcomes]
-    possible = []
-    for outcome in given:
-        try:
-            probability, reached, reward, ends = (*outcome, False) if len(outcome) == 3 else outcome
-            hash(reached)
-            if probability < 0:
-                (probability,) = remove_negative_noise(np.array([float(probability)]))
-            if probability != 0:
-                possible.append((float(probability), reached, float(reward), bool(ends)))
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"outcomes({state!r}, {action!r}) gave {outcome!r}, where a list of (probability, hashable next "
-                f"state, reward) was expected: {error}"
-            ) from None
-    return possible
+class _Search:
+    """A breadth-first search, which numbers states as it meets them.
+
+    Attributes:
+        numbers: The number of every state that was met.
+        queue: The states in which an episode can go on, whether or not they have been visited yet.
+        rows: The outcomes of those that have.
+    """
+
+    def __init__(self, starts: Iterable[Hashable]) -> None:
+        self.queue = list(starts)
+        self.numbers = {state: number for number, state in enumerate(self.queue)}
+        self.rows = RowBuffer()
+        self._queued = self.numbers.copy()
+
+    def add(self, outcomes: Any, state: Hashable, action: Hashable) -> None:
+        """Records the possible outcomes among those that the user's function gave. Most of the time is spent here."""
+        if type(outcomes) is not list:
+            outcomes = list(outcomes) if np.iterable(outcomes) else [outcomes]
+        rows, queued = self.rows, self._queued
+        next_states, probabilities, rewards = rows.next_states, rows.probabilities, rows.rewards
+        for outcome in outcomes:
+            try:
+                if len(outcome) == 3:
+                    probability, reached, reward = outcome
+                    ends = False
+                else:
+                    probability, reached, reward, ends = outcome
+                number = queued.get(reached)
+                if probability < 0:
+                    (probability,) = remove_negative_noise(np.array([float(probability)]))
+                if probability != 0:
+                    probabilities.append(float(probability))
+                    rewards.append(float(reward))
+                    if number is None:
+                        number = self._meet(reached, ends)
+                    next_states.append(~number if ends else number)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"outcomes({state!r}, {action!r}) gave {outcome!r}, where a list of (probability, hashable next "
+                    f"state, reward) was expected: {error}"
+                ) from None
+
+    def _meet(self, state: Hashable, ends: object) -> int:
+        """The number of a state that is not in the queue, which it joins unless the episode ends."""
+        number = self.numbers.setdefault(state, len(self.numbers))
+        if not ends:
+            self._queued[state] = number
+            self.queue.append(state)
+        return number
 
 
 def _in_order(numbers: Mapping[Hashable, int], *, may_sort: bool) -> tuple[list[Hashable], Ints]:

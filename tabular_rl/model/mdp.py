@@ -19,7 +19,13 @@ from tabular_rl.model.building.columns import read_columns
 from tabular_rl.model.building.dynamics import checked_dynamics, checked_mask
 from tabular_rl.model.building.row_summary import RowSummary
 from tabular_rl.model.building.start import start_distribution
-from tabular_rl.model.building.tensors import checked_rewards, checked_transitions, is_sparse_matrix, pair_rewards, read_tensors
+from tabular_rl.model.building.tensors import (
+    checked_rewards,
+    checked_transitions,
+    is_sparse_matrix,
+    pair_rewards,
+    read_tensors,
+)
 from tabular_rl.model.grid import Grid
 from tabular_rl.model.labels import Labels, checked_labels
 from tabular_rl.model.matching.alignment import (
@@ -169,7 +175,11 @@ class MDP:
         n_states = None if n_states is None else whole_number("n_states", n_states)
         n_actions = None if n_actions is None else whole_number("n_actions", n_actions)
         columns = (state, action, next_state, probability, reward, terminated)
-        outcomes, n_states, n_actions = read_columns(columns, n_states, n_actions)
+        return cls._from_rows(*read_columns(columns, n_states, n_actions), **options)
+
+    @classmethod
+    def _from_rows(cls, outcomes: Outcomes, n_states: int, n_actions: int, /, **options: object) -> Self:
+        """As `from_outcomes`, for rows that nobody else holds, and whose next states are known to be in range."""
         if options.get("action_mask") is None:
             options["action_mask"] = (outcomes.start[1:] > outcomes.start[:-1]).reshape(n_states, n_actions)
         states = checked_labels("state", options.pop("state_labels", None), n_states)
@@ -194,7 +204,14 @@ class MDP:
     ) -> None:
         """Fills in a new model. Attributes go straight into `vars`, because `__setattr__` refuses them."""
         dynamics = checked_dynamics(
-            outcomes, summary, rewards, states, actions, action_mask=action_mask, terminal=terminal, rescale=bool(rescale)
+            outcomes,
+            summary,
+            rewards,
+            states,
+            actions,
+            action_mask=action_mask,
+            terminal=terminal,
+            rescale=bool(rescale),
         )
         vars(self).update(
             dynamics._asdict(),

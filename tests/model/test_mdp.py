@@ -172,7 +172,7 @@ def test_from_function_finds_the_reachable_states():
     walk = from_function(lambda at, move: [(1, (at[0] + 1, move), -1, at[0] == 1)], (0, "start"), ["a", "b"])
     assert walk.state_labels == ((0, "start"), (1, "a"), (1, "b"), (2, "a"), (2, "b"))
     assert solve(walk).value == pytest.approx(-2)
-    with pytest.raises(ValueError, match="max_states=50"):
+    with pytest.raises(ValueError, match=r"max_states=50.*from_step"):
         from_function(lambda n, _: [(1, n + 1, 0)], 0, [0], max_states=50)
     with pytest.raises(ValueError, match=r"outcomes\(0, 'go'\) gave None"):
         from_function(lambda n, _: None, 0, ["go"])

@@ -10,7 +10,7 @@ from tabular_rl.model.outcomes import Outcomes, check_size
 
 # Room for more entries than this, which is 3 GB, might be refused even though most of it is never used.
 _MOST_UNCOUNTED = 2**28
-# Rows are read in stretches of this many entries, since vector instructions soon find that one is all zeros or has none.
+# Rows are read in stretches of this many entries, since vector instructions soon count the zeros in one.
 _STRETCH = np.uint64(64)
 _ONE = np.uint64(1)
 

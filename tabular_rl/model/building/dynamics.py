@@ -130,7 +130,7 @@ def _refuse_choices(outcomes: Outcomes, verdict: Verdict, pairs: _Pairs) -> NoRe
     """Raises for a faulty reward, or else for a state without actions."""
     faults, rewards = verdict.faults, verdict.rewards
     pairs.refuse(faults == pair_rules.BAD_REWARD, lambda row: f"the reward is {rewards.flat[row]}")
-    pairs.refuse(faults == pair_rules.NEVER_PAID, lambda row: _never_paid(outcomes, row, rewards.flat[row]))
+    pairs.refuse(faults == pair_rules.NEVER_PAID, lambda row: _never_paid(outcomes, row, float(rewards.flat[row])))
     state = describe("state", pairs.states, np.argmax(faults[:, 0] == pair_rules.NO_ACTION))
     raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
 

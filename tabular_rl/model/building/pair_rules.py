@@ -94,15 +94,17 @@ def _apply_to_states(
         first_row, stop_row = np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)
         is_declared = terminal[state]
         can_act = state_pays = False
-        of_state = 0
+        of_state = n_used = 0
         for row in range(first_row, stop_row):
+            if not allowed[row]:
+                expected[row] = 0.0
+                continue
             begin, end = np.uint64(start[row]), np.uint64(start[row + _ONE])
             mean, pays = 0.0, False
             if len(own_reward):
                 mean, pays = _reward_of_row(probability, own_reward, begin, end, total[row])
-            if not allowed[row] or pair_reward[row] == -np.inf or mean == -np.inf:
+            if pair_reward[row] == -np.inf or mean == -np.inf:
                 allowed[row], expected[row] = False, 0.0
-                found |= HAS_UNUSED * (end > begin)
                 continue
 
             reward = mean + pair_reward[row]
@@ -123,6 +125,7 @@ def _apply_to_states(
             can_act = True
             state_pays |= pays
             of_state |= flags[row]
+            n_used += start[row + _ONE] - start[row]
 
         if not is_declared:
             found |= NEEDS_SUM_CHECK * (of_state & INEXACT != 0)
@@ -132,6 +135,7 @@ def _apply_to_states(
             terminal[state] = infer_terminal and not state_pays and not of_state & MOVES
         elif not can_act:
             allowed[first_row:stop_row] = True  # A policy needs some action in every state.
-        # A terminal state pays nothing, so its expected rewards are 0 already.
-        found |= HAS_UNUSED * (start[stop_row] > start[first_row]) if terminal[state] else of_state
+        if terminal[state]:  # It pays nothing, so its expected rewards are 0 already.
+            of_state = n_used = 0
+        found |= of_state | HAS_UNUSED * (n_used < start[stop_row] - start[first_row])
     return found

@@ -18,7 +18,7 @@ _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 # What subtracting a few dozen probabilities from 1 can leave behind in double precision.
 _NOISE = 1e-14
 # Special functions and matrix exponentials in double precision are good to about this.
-_DOUBLE_PRECISION_ERROR = 1e-12
+DOUBLE_PRECISION_ERROR = 1e-12
 # A number with fewer significant digits, such as 0.25 or 1e-6, was more likely chosen than rounded.
 _ROUNDED_DIGITS = 4
 # A float32 nearly always prints with at least this many.
@@ -49,7 +49,7 @@ def unexplained_sums(start: Ints, probability: Floats, total: Floats, checked: B
         total: Each row's sum.
         checked: A boolean for each row.
     """
-    faulty = checked & ~_is_near_one(total, _DOUBLE_PRECISION_ERROR)
+    faulty = checked & ~_is_near_one(total, DOUBLE_PRECISION_ERROR)
     if not faulty.any():
         return faulty
     in_threads(_excuse_binary_rounding, len(total), len(probability), start, probability, total, faulty)
@@ -66,7 +66,7 @@ def unexplained_sums(start: Ints, probability: Floats, total: Floats, checked: B
     return faulty
 
 
-def unexplained_rows(table: Floats, total: Floats, *, excused: float = _DOUBLE_PRECISION_ERROR) -> Bools:
+def unexplained_rows(table: Floats, total: Floats, *, excused: float = DOUBLE_PRECISION_ERROR) -> Bools:
     """As `unexplained_sums`, for the rows of a dense table. A miss of up to `excused` needs no explanation."""
     checked = ~_is_near_one(total, excused)
     if not checked.any():

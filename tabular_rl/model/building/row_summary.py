@@ -19,7 +19,9 @@ NEGATIVE = 1  # A probability is negative or NaN.
 IMPOSSIBLE = 2  # A probability is not positive.
 MOVES = 4  # A possible outcome leads to another state.
 UNORDERED = 8  # The next states do not strictly increase.
-INEXACT = 16  # The sum misses 1 by more than adding up can. Other rows are not rescaled, so saving and loading is exact.
+INEXACT = (
+    16  # The sum misses 1 by more than adding up can. Other rows are not rescaled, so saving and loading is exact.
+)
 
 
 class RowSummary(NamedTuple):
@@ -87,6 +89,9 @@ def summarise_states(
     for state in range(first, stop):
         for row in range(np.uint64(state * n_actions), np.uint64((state + 1) * n_actions)):
             begin, end = end, np.uint64(start[row + _ONE])
+            if begin == end:  # A short cut for models that forbid most actions.
+                total[row], flags[row] = 0.0, INEXACT
+                continue
             mass = 0.0
             impossible = inversions = 0
             for entry in range(begin, end):
@@ -99,4 +104,6 @@ def summarise_states(
                 for entry in range(begin + _ONE, end):
                     inversions += next_state[entry] <= next_state[entry - _ONE]
             total[row] = mass
-            flags[row] = found | UNORDERED * (inversions > 0) | MOVES * _moves(state, next_state, probability, begin, end)
+            flags[row] = (
+                found | UNORDERED * (inversions > 0) | MOVES * _moves(state, next_state, probability, begin, end)
+            )

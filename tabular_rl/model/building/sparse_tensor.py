@@ -29,15 +29,17 @@ class SparseTensor:
         blocks = [_checked(name, block) for block in blocks]
         self.n_states: int = blocks[0].shape[1]
         self.n_actions: int = len(blocks) * blocks[0].shape[0] // self.n_states
-        # Among the rows of all the blocks, that of a state and an action is `steps @ (state, action)`.
-        self._steps = (self.n_actions, 1) if len(blocks) == 1 else (1, self.n_states)
+        # With the blocks one below the other, a pair's row is `state * state_step + action * action_step`.
+        self._state_step, self._action_step = (self.n_actions, 1) if len(blocks) == 1 else (1, self.n_states)
         self._start, self._columns, self._values = _stacked(blocks)
 
     def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
         given = (read_only(self._start), read_only(self._columns), read_only(self._values))
 
         def copy(first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats) -> int:
-            end = _copy_rows(first, stop, wanted, *self._steps, *given, entry, start, next_state, values)
+            end = _copy_rows(
+                first, stop, wanted, self._state_step, self._action_step, *given, entry, start, next_state, values
+            )
             if end < 0:
                 raise _NeedsSortingError
             return end
@@ -60,10 +62,10 @@ class SparseTensor:
 
     def sums(self, rows: Ints) -> Floats:
         state, action = np.divmod(rows, self.n_actions)
-        return np.asarray(self._sorted()[state * self._steps[0] + action * self._steps[1]].sum(axis=1))
+        return np.asarray(self._sorted()[state * self._state_step + action * self._action_step].sum(axis=1))
 
     def _room(self, state: int) -> int:
-        if self._steps[1] == 1:
+        if self._action_step == 1:
             return int(self._start[state * self.n_actions])
         return int((self._start[state :: self.n_states][: self.n_actions] - self._start[: -1 : self.n_states]).sum())
 
@@ -83,7 +85,9 @@ def _checked(name: str, block: sparse.csr_array) -> sparse.csr_array:
     try:
         block.check_format(full_check=True)  # SciPy mends what is harmless, and has words for the rest.
         if not _is_safe_to_index(block):
-            raise ValueError("indptr must be a non-decreasing sequence")  # It overlooks this where there are no entries.
+            raise ValueError(
+                "indptr must be a non-decreasing sequence"
+            )  # It overlooks this where there are no entries.
     except ValueError as error:
         raise ValueError(f"{name} are not a valid sparse matrix: {error}") from None
     return block
@@ -126,7 +130,13 @@ def _stacked(blocks: list[sparse.csr_array]) -> tuple[Ints, Ints, Array]:
 
 @inline()
 def _sort_and_merge(
-    columns: Ints, given_values: Floats, first: np.uint64, next_state: Ints, values: Floats, begin: np.uint64, end: np.uint64
+    columns: Ints,
+    given_values: Floats,
+    first: np.uint64,
+    next_state: Ints,
+    values: Floats,
+    begin: np.uint64,
+    end: np.uint64,
 ) -> np.uint64:
     """Copies a row from `first` again, in order and with repeats added up. Returns where it then ends."""
     stop = first + end - begin

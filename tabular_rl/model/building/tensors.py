@@ -51,12 +51,13 @@ def checked_rewards(rewards: object, layout: str | None, states: Labels, actions
 def read_tensors(transitions: Tensor, rewards: Tensor | Floats, mask: Bools) -> tuple[Outcomes, RowSummary, Floats]:
     """The outcomes, their summary, and the (S,) or (S, A) rewards that do not belong to an outcome.
 
-    Rows that are plainly forbidden are not read.
+    Rows that `mask` forbids are not read, and it gains those that an (S, A) reward forbids.
     """
     summary = RowSummary.empty(mask.size)
     if isinstance(rewards, np.ndarray):
-        wanted = mask & (rewards != -np.inf) if rewards.ndim == 2 else mask
-        return transitions.read(wanted, summary), summary, rewards
+        if rewards.ndim == 2:
+            mask &= rewards != -np.inf
+        return transitions.read(mask, summary), summary, rewards
     outcomes = transitions.read(mask, summary)
 
     # A row without outcomes can still forbid its action, or put a reward on a terminal state.
@@ -111,7 +112,9 @@ def _sparse_tensor(name: str, value: object, layout: str | None) -> SparseTensor
     """One (S*A, S) matrix, or an (S, S) matrix for each action."""
     is_list = not is_sparse_matrix(value)
     given = list(value) if is_list and np.iterable(value) else [value]
-    blocks = [block if is_sparse_matrix(block) and block.format == "csr" else sparse.csr_array(block) for block in given]
+    blocks = [
+        block if is_sparse_matrix(block) and block.format == "csr" else sparse.csr_array(block) for block in given
+    ]
     shapes = {block.shape for block in blocks}
     n_states = blocks[0].shape[-1]
     n_actions, spare_rows = divmod(len(blocks) * blocks[0].shape[0], max(n_states, 1))
