@@ -30,7 +30,8 @@ class SparseTensor:
         self.n_states: int = blocks[0].shape[1]
         self.n_actions: int = len(blocks) * blocks[0].shape[0] // self.n_states
         # With the blocks one below the other, a pair's row is `state * state_step + action * action_step`.
-        self._state_step, self._action_step = (self.n_actions, 1) if len(blocks) == 1 else (1, self.n_states)
+        self._state_step: int = self.n_actions if len(blocks) == 1 else 1
+        self._action_step: int = 1 if len(blocks) == 1 else self.n_states
         self._start, self._columns, self._values = _stacked(blocks)
 
     def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
