@@ -16,6 +16,7 @@ from tabular_rl.cli.solution_text import solution_document, solution_summary
     "--method", default="policy_iteration", help="Or value_iteration, modified_policy_iteration, linear_program."
 )
 @click.option("--tol", type=float, help="The error bound to reach.")
+@click.option("--checkpoint", metavar="FILE", help="Keep the state of a long solve here, and resume from it.")
 @click.option("--terminal", multiple=True, metavar="STATE", help="A table's terminal state; repeat for several.")
 @click.option("--initial", metavar="STATE", help="A table's start state.")
 @click.option("--rescale", is_flag=True, default=None, help="Divide each row of a file's probabilities by its sum.")
@@ -38,6 +39,7 @@ def solve(
     average: bool | None,
     method: str,
     tol: float | None,
+    checkpoint: str | None,
     as_json: bool,
     plot: str | None,
     save: str | None,
@@ -56,7 +58,7 @@ def solve(
     if any(isinstance(value, GridValues) for value in settings.values()):
         raise click.UsageError("solve takes one model, not a grid of them")
     mdp = open_env(name, settings | given(model_options)).mdp
-    best = tabular_rl.solve(mdp, objective, method=method.replace("-", "_"), tol=tol)
+    best = tabular_rl.solve(mdp, objective, method=method.replace("-", "_"), tol=tol, checkpoint=checkpoint)
     click.echo(json.dumps(solution_document(best)) if as_json else solution_summary(best))
     if save:
         tabular_rl.io.save(best, save)

@@ -9,8 +9,9 @@ from tabular_rl.model import MDP, MRP, Average, FiniteHorizon, Objective, Policy
 from tabular_rl.planning.arguments import checked_policy, checked_task
 from tabular_rl.planning.chains.long_run import LongRun
 from tabular_rl.planning.core.graph import can_reach_end, reached_from, state_graph
-from tabular_rl.planning.core.problem import Problem, chain_from_matrix, chain_of, problem_of
+from tabular_rl.planning.core.problem import Problem, chain_from_matrix, problem_of
 from tabular_rl.planning.criteria import criterion_of
+from tabular_rl.planning.on_demand.sources import chain_of
 from tabular_rl.planning.values import values_for_rewards
 
 

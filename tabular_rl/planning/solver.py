@@ -5,16 +5,19 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tabular_rl.archive import PathLike
 from tabular_rl.arrays import Floats, frozen
 from tabular_rl.checks import numeric_array, whole_number
-from tabular_rl.model import MDP, MRP, EstimatedMDP, Objective, Policy, places
+from tabular_rl.model import MDP, MRP, Average, EstimatedMDP, FiniteHorizon, Objective, Policy, places
 from tabular_rl.planning.arguments import checked_policy, checked_task, checked_tol
 from tabular_rl.planning.core.answer import COLD, Start
+from tabular_rl.planning.core.checkpoint import Checkpoint
 from tabular_rl.planning.core.errors import ConvergenceError
 from tabular_rl.planning.core.methods import Method, method_named
 from tabular_rl.planning.core.monitor import MAX_ITERATIONS, Monitor
 from tabular_rl.planning.core.problem import policy_of, rows_of
 from tabular_rl.planning.criteria import criterion_of
+from tabular_rl.planning.horizon.values import terminal_values
 from tabular_rl.planning.solution import Evaluation, Iteration, Solution, evaluation_of
 
 
@@ -29,6 +32,7 @@ def solve(
     trace: bool = False,
     max_iterations: int = MAX_ITERATIONS,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Solution:
     """The optimal values and an optimal policy, with a proven bound on their error.
 
@@ -44,6 +48,8 @@ def solve(
             which policy iteration evaluates each policy exactly.
         max_iterations: Raise after this many iterations.
         progress: Whether to show a progress bar. By default it appears on a terminal after a second.
+        checkpoint: A file to which the solve writes its state, every half minute and when it ends or is interrupted.
+            If the file exists, the solve continues from it, and not from `warm_start`.
 
     Raises:
         ConvergenceError: If the bound cannot be proved.
@@ -57,7 +63,16 @@ def solve(
         method = method_named(method, sweeps=sweeps, textbook=trace)
     start = _start(mdp, warm_start)
 
-    with Monitor(method.name, max_iterations=max_iterations, progress=progress, keeps_trace=trace) as monitor:
+    if trace and checkpoint is not None:
+        raise ValueError("a checkpoint keeps no trace, so a resumed one would be incomplete; give only one of the two")
+    file = None if checkpoint is None else _opened(checkpoint, mdp, objective)
+    if file is not None and file.saved is not None and objective.horizon is None:
+        # Under `Average` the values are gains, which say nothing of the bias. The policy does.
+        values = None if isinstance(objective, Average) else file.saved.values
+        start = Start(values, rows_of(mdp, Policy.from_actions(file.saved.actions, mdp.n_actions)))
+
+    monitor = Monitor(method.name, max_iterations=max_iterations, progress=progress, keeps_trace=trace, checkpoint=file)
+    with monitor:
         result = criterion_of(objective).solve(mdp, method, monitor, tol, start)
     _require_within(result.error_bound, tol)
     return Solution(
@@ -111,6 +126,11 @@ def evaluate(
         is_known = mdp.is_known_under(asked.probabilities)
         return dataclasses.replace(evaluation, values=frozen(np.where(is_known, evaluation.values, np.nan)))
     return evaluation
+
+
+def _opened(path: PathLike, mdp: MDP, objective: Objective) -> Checkpoint:
+    last_values = terminal_values(mdp, objective) if isinstance(objective, FiniteHorizon) else None
+    return Checkpoint(path, mdp, objective, last_values)
 
 
 def _start(mdp: MDP, warm_start: Evaluation | Policy | ArrayLike | None) -> Start:

@@ -13,7 +13,8 @@ from tabular_rl.model import MDP, FiniteHorizon, OutcomeTable, Policy
 from tabular_rl.planning.chains.precise_values import precise_totals
 from tabular_rl.planning.core.end_components import top_members
 from tabular_rl.planning.core.monitor import Monitor
-from tabular_rl.planning.core.problem import EPS, chain_of
+from tabular_rl.planning.core.problem import EPS
+from tabular_rl.planning.on_demand.sources import chain_of
 from tabular_rl.planning.undiscounted.total import solve_total
 
 # A difference below this share of its terms is rounding, so a certain return has a variance of 0.

@@ -13,11 +13,13 @@ from scipy import sparse
 
 from tabular_rl.arrays import Bools, Floats, Ints, frozen
 from tabular_rl.jit import kernel
-from tabular_rl.model import MDP, Policy
+from tabular_rl.model import MDP, MergedRows, Policy, StepMDP
 
 EPS = float(np.finfo(np.float64).eps)
 ENDED = -1
 """In place of a state, the end of the episode. In place of a row, one that ends at once and pays 0."""
+NO_SLOT = -1
+"""Fills the scratch array of `random_chain`."""
 
 
 class Problem(NamedTuple):
@@ -122,14 +124,20 @@ class Problem(NamedTuple):
             rename: The new number of each successor, or `ENDED`.
         """
         copies = _Mixtures(np.arange(len(rows) + 1), np.array(rows, dtype=np.int64), np.ones(len(rows)))
-        problem, _ = _mixed(self, first_row, copies, np.arange(self.n_states) if rename is None else rename)
+        problem, _ = _mixed(self, first_row, copies, rename, np.full(len(first_row) - 1, NO_SLOT))
         return problem._replace(ordered=self.ordered and rename is None)
 
-    def random_chain(self, weights: Floats) -> "Problem":
-        """The chain that takes each row with the probability `weights[row]`."""
+    def random_chain(self, weights: Floats, slots: Ints | None = None) -> "Problem":
+        """The chain that takes each row with the probability `weights[row]`.
+
+        A block needs `slots`: an array of `NO_SLOT`, one for each state of the whole model, which is left as it was.
+        """
         rows = np.flatnonzero(weights)
         mixtures = _Mixtures(np.searchsorted(rows, self.first_row), rows, weights[rows])
-        chain, size = _mixed(self, np.arange(self.n_states + 1), mixtures, np.arange(self.n_states))
+        scratch = np.full(self.n_states, NO_SLOT) if slots is None else slots
+        chain, size = _mixed(self, np.arange(self.n_states + 1), mixtures, None, scratch)
+        if slots is not None:
+            slots[chain.successor] = NO_SLOT
 
         parts = np.diff(mixtures.first)
         noise = parts * EPS * size
@@ -185,6 +193,31 @@ def problem_from_arrays(
     )
 
 
+def problem_from_rows(mdp: StepMDP, rows: MergedRows, rows_per_state: int) -> Problem:
+    """The problem, or the block, that shares the arrays of a step function's rows."""
+    problem = problem_from_arrays(np.arange(0, len(rows.reward) + 1, rows_per_state), *rows)
+    return problem._replace(roundings=mdp.roundings, reward_error=mdp.reward_error)
+
+
+def joined(blocks: list[Problem]) -> Problem:
+    """One problem from its blocks, in order."""
+
+    def end_to_end(offsets: list[Ints]) -> Ints:
+        return np.cumsum(np.concatenate([[0], *map(np.diff, offsets)]))
+
+    problem = problem_from_arrays(
+        end_to_end([block.first_row for block in blocks]),
+        end_to_end([block.start for block in blocks]),
+        np.concatenate([block.successor for block in blocks]),
+        np.concatenate([block.probability for block in blocks]),
+        np.concatenate([block.ending for block in blocks]),
+        np.concatenate([block.reward for block in blocks]),
+    )
+    return problem._replace(
+        roundings=max(block.roundings for block in blocks), reward_error=max(block.reward_error for block in blocks)
+    )
+
+
 class _Mixtures(NamedTuple):
     """New row `i` is the sum of the old `rows[first[i]:first[i + 1]]`, each times its weight."""
 
@@ -204,15 +237,16 @@ class _NewRows(NamedTuple):
     size: Floats
 
 
-def _mixed(old: Problem, first_row: Ints, mixtures: _Mixtures, rename: Ints) -> tuple[Problem, Floats]:
+def _mixed(
+    old: Problem, first_row: Ints, mixtures: _Mixtures, rename: Ints | None, slots: Ints
+) -> tuple[Problem, Floats]:
     """The problem with the mixtures as its rows, and the `size` of its rewards."""
     rows = mixtures.rows
     capacity = int((old.start[rows + 1] - old.start[rows]).sum(where=rows != ENDED))
     n_rows = len(mixtures.first) - 1
     start = np.zeros(n_rows + 1, dtype=np.int32)
     new = _NewRows(start, np.empty(capacity, dtype=np.int32), np.empty(capacity), *np.zeros((3, n_rows)))
-    slots = np.full(len(first_row) - 1, -1)
-    most_merged = _mix(old, mixtures, np.array(rename, dtype=np.int64), slots, new)
+    most_merged = _mix(old, mixtures, np.array([] if rename is None else rename, dtype=np.int64), slots, new)
 
     used = slice(start[-1])
     problem = problem_from_arrays(first_row, start, new.successor[used], new.probability[used], new.ending, new.reward)
@@ -223,7 +257,7 @@ def _mixed(old: Problem, first_row: Ints, mixtures: _Mixtures, rename: Ints) -> 
 def _mix(old: Problem, mixtures: _Mixtures, rename: Ints, slots: Ints, new: _NewRows) -> int:
     """Fills `new`, merging entries with the same successor. Returns the most additions behind any probability.
 
-    `slots[s]` is the latest entry that leads to state `s`.
+    `slots[s]` is the latest entry that leads to state `s`. An empty `rename` changes no number.
     """
     count = most_merged = 0
     for new_row in range(len(new.ending)):
@@ -238,7 +272,7 @@ def _mix(old: Problem, mixtures: _Mixtures, rename: Ints, slots: Ints, new: _New
             new.reward[new_row] += weight * old.reward[row]
             new.size[new_row] += weight * abs(old.reward[row])
             for entry in range(old.start[row], old.start[row + 1]):
-                target = rename[old.successor[entry]]
+                target = rename[old.successor[entry]] if len(rename) else old.successor[entry]
                 mass = weight * old.probability[entry]
                 if target == ENDED:
                     new.ending[new_row] += mass
@@ -259,14 +293,34 @@ def _mix(old: Problem, mixtures: _Mixtures, rename: Ints, slots: Ints, new: _New
 _problems: weakref.WeakKeyDictionary[MDP, Problem] = weakref.WeakKeyDictionary()
 
 
+def is_stored(mdp: MDP) -> bool:
+    """Whether the model's rows are in memory, so that it has a `problem_of`."""
+    return not isinstance(mdp, StepMDP) or mdp.stored_rows is not None
+
+
+def too_large(mdp: StepMDP, needed: str) -> ValueError:
+    """The error for work that cannot be done on rows that are made on demand."""
+    return ValueError(
+        f"this needs {needed}, which does not fit in max_memory={mdp.max_memory:,} bytes; give from_step more"
+    )
+
+
 def problem_of(mdp: MDP) -> Problem:
-    """The model's problem, with row `s * A + a`. It shares the model's arrays unless transitions end episodes."""
+    """The model's problem, with row `s * A + a`. It shares the model's arrays unless transitions end episodes.
+
+    Raises:
+        ValueError: If the model is not stored.
+    """
     if mdp not in _problems:
         _problems[mdp] = _converted(mdp)
     return _problems[mdp]
 
 
 def _converted(mdp: MDP) -> Problem:
+    if isinstance(mdp, StepMDP):
+        if mdp.stored_rows is None:
+            raise too_large(mdp, "the whole model at once")
+        return problem_from_rows(mdp, mdp.stored_rows, mdp.n_actions)
     outcomes = mdp.outcomes
     reward = mdp.rewards if mdp.action_mask.all() else np.where(mdp.action_mask, mdp.rewards, -np.inf)
     ending = np.zeros(mdp.rewards.shape)
@@ -293,22 +347,12 @@ def _converted(mdp: MDP) -> Problem:
 
 def rows_of(mdp: MDP, policy: Policy) -> Ints:
     """The rows of `problem_of(mdp)` for a stationary policy's likeliest actions."""
-    return problem_of(mdp).first_row[:-1] + policy.actions
+    return np.arange(mdp.n_states) * mdp.n_actions + policy.actions
 
 
 def policy_of(mdp: MDP, rows: Ints) -> Policy:
     """The policy that takes these rows of `problem_of(mdp)`."""
-    return Policy.from_actions(rows - problem_of(mdp).first_row[:-1], mdp.n_actions).named_as(mdp)
-
-
-def chain_of(mdp: MDP, policy: Policy) -> Problem:
-    """The chain of a stationary policy that takes only allowed actions."""
-    problem = problem_of(mdp)
-    if problem.is_chain:
-        return problem
-    if policy.is_deterministic:
-        return problem.chain(rows_of(mdp, policy))
-    return problem.random_chain(policy.probabilities.ravel())
+    return Policy.from_actions(rows - np.arange(mdp.n_states) * mdp.n_actions, mdp.n_actions).named_as(mdp)
 
 
 def chain_from_matrix(matrix: sparse.sparray, ending: Floats) -> Problem:

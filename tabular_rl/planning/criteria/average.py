@@ -12,6 +12,9 @@ from tabular_rl.planning.core.problem import Problem, problem_of, rows_of
 from tabular_rl.planning.criteria.protocol import Gaps
 from tabular_rl.planning.criteria.stationary import StationaryCriterion
 from tabular_rl.planning.linear_program.flows import FlowConstraints, average_flows
+from tabular_rl.planning.on_demand.rows import MadeRows
+from tabular_rl.planning.on_demand.sources import source_of
+from tabular_rl.planning.on_demand.undiscounted import solve_average_on_demand
 from tabular_rl.planning.undiscounted.average import solve_average
 
 
@@ -22,13 +25,18 @@ class AverageCriterion(StationaryCriterion):
         best = solve_average(problem, monitor, tol, start, method)
         return Answer(best.gain, best.rows, float(best.errors.max()), best.bias)
 
+    def solve_on_demand(
+        self, source: MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
+    ) -> Answer:
+        return solve_average_on_demand(source, method, monitor, tol, start)
+
     def visits(self, chain: Problem, initial: Floats) -> Floats:
         share_of_steps, _ = LongRun(chain).distribution(initial)
         return share_of_steps
 
     def look_ahead(self, mdp: MDP, later: Floats) -> Floats:
         """The expected next gain. One step's reward makes no difference to a long-run average."""
-        return look_ahead(problem_of(mdp).unpaid(), later, 1.0).reshape(mdp.rewards.shape)
+        return look_ahead(source_of(mdp).unpaid(), later, 1.0).reshape(mdp.action_mask.shape)
 
     def action_gaps(self, mdp: MDP, policy: Policy, q_values: Floats, error_bound: float) -> Gaps:
         gain_gaps, bias_gaps = gain_and_bias_gaps(problem_of(mdp), rows_of(mdp, policy))

@@ -13,6 +13,8 @@ from tabular_rl.planning.criteria.stationary import StationaryCriterion
 from tabular_rl.planning.discounted.iteration import solve_discounted
 from tabular_rl.planning.discounted.refinement import refined
 from tabular_rl.planning.linear_program.policies import discounted_rows
+from tabular_rl.planning.on_demand.iteration import solve_discounted_on_demand
+from tabular_rl.planning.on_demand.rows import MadeRows
 
 # Discounted visits shrink with distance from the start, without limit. Resolving those below this would rule out
 # iterative methods on every large model.
@@ -31,6 +33,11 @@ class DiscountedCriterion(StationaryCriterion):
             answer = solve_discounted(problem, discount, monitor, tol, start, method)
         # Without a `tol`, each value must also be accurate at its own scale.
         return refined(problem, discount, answer, monitor) if tol is None else answer
+
+    def solve_on_demand(
+        self, source: MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
+    ) -> Answer:
+        return solve_discounted_on_demand(source, self.objective.discount, method, monitor, tol, start)
 
     def visits(self, chain: Problem, initial: Floats) -> Floats:
         matrix = FundamentalMatrix(chain.discounted(self.objective.discount))

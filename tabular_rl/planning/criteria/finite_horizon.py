@@ -12,12 +12,13 @@ from tabular_rl.planning.core.answer import Start
 from tabular_rl.planning.core.bellman import look_ahead
 from tabular_rl.planning.core.methods import Method
 from tabular_rl.planning.core.monitor import Monitor
-from tabular_rl.planning.core.problem import problem_of
+from tabular_rl.planning.core.problem import is_stored, problem_of
 from tabular_rl.planning.criteria.protocol import Gaps, Result
 from tabular_rl.planning.horizon.backward_induction import step_rounding
 from tabular_rl.planning.horizon.forward import distributions_by_step
 from tabular_rl.planning.horizon.values import best_plan, best_values, policy_values
 from tabular_rl.planning.linear_program.flows import FlowConstraints, horizon_flows
+from tabular_rl.planning.on_demand.sources import source_of
 from tabular_rl.planning.variance import variance_over_horizon
 
 
@@ -27,18 +28,18 @@ class FiniteHorizonCriterion:
 
     def solve(self, mdp: MDP, method: Method, monitor: Monitor, tol: float | None, start: Start) -> Result:
         """Backward induction, whatever the method and the start."""
-        problem, steps = problem_of(mdp), self.objective.steps
+        steps = self.objective.steps
         values, actions, bound = best_plan(mdp, self.objective, monitor, every_step=monitor.keeps_trace)
         if monitor.keeps_trace:
             for step in reversed(range(steps)):
-                monitor.record(values[step], problem.first_row[:-1] + actions[step])
+                monitor.record(values[step], np.arange(mdp.n_states) * mdp.n_actions + actions[step])
         return Result(
             Policy.from_actions(actions, mdp.n_actions).named_as(mdp),
             frozen(values[0]),
             bound,
             next_values=values[1],
             # Each step rounds the values on its two sides, and the bound is doubled to cover the policy.
-            relative_error=4 * step_rounding(problem) * steps,
+            relative_error=4 * step_rounding(problem_of(mdp)) * steps if is_stored(mdp) else np.inf,
             method="backward_induction",
         )
 
@@ -59,9 +60,11 @@ class FiniteHorizonCriterion:
     def look_ahead(self, mdp: MDP, later: Floats) -> Floats:
         if self.objective.steps == 0:  # No action is taken, so none changes the value.
             return np.repeat(later[:, None], mdp.n_actions, axis=1)
-        return look_ahead(problem_of(mdp), later, self.objective.discount).reshape(mdp.rewards.shape)
+        return look_ahead(source_of(mdp), later, self.objective.discount).reshape(mdp.action_mask.shape)
 
     def action_gaps(self, mdp: MDP, policy: Policy, q_values: Floats, error_bound: float) -> Gaps:
+        if not is_stored(mdp):
+            return Gaps(shortfalls(q_values, 2 * error_bound))
         noise = TIE * (np.abs(q_values.max(axis=1, keepdims=True)) + np.abs(mdp.rewards))
         return Gaps(shortfalls(q_values, noise))
 
@@ -74,7 +77,7 @@ class FiniteHorizonCriterion:
     def state_action_occupancy(self, mdp: MDP, policy: Policy) -> Floats:
         if policy.horizon is None:
             return np.asarray(self.occupancy(mdp, policy)[:, None] * policy.probabilities)
-        total = np.zeros(mdp.rewards.shape)
+        total = np.zeros(mdp.action_mask.shape)
         for step, distribution in enumerate(distributions_by_step(mdp, policy, self.objective.steps)):
             total += self.objective.discount**step * distribution[:, None] * policy.at(step).probabilities
         return total

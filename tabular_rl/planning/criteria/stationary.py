@@ -9,22 +9,25 @@ import numpy as np
 
 from tabular_rl.arrays import Floats, frozen
 from tabular_rl.model import MDP, Objective, Policy, describe
-from tabular_rl.planning.action_gaps import total_gaps
+from tabular_rl.planning.action_gaps import shortfalls, total_gaps
 from tabular_rl.planning.core.answer import COLD, Answer, Start
 from tabular_rl.planning.core.bellman import look_ahead
 from tabular_rl.planning.core.errors import TotalNotFiniteError, named_states
 from tabular_rl.planning.core.graph import reached_from
-from tabular_rl.planning.core.methods import DEFAULT_METHOD, Method
+from tabular_rl.planning.core.methods import DEFAULT_METHOD, Method, ValueIteration
 from tabular_rl.planning.core.monitor import Monitor
-from tabular_rl.planning.core.problem import Problem, chain_of, policy_of, problem_of, rows_of
+from tabular_rl.planning.core.problem import Problem, is_stored, policy_of, problem_of, rows_of
 from tabular_rl.planning.criteria.protocol import Gaps, Result
 from tabular_rl.planning.linear_program.flows import FlowConstraints, discounted_flows
+from tabular_rl.planning.on_demand.iteration import method_on_demand
+from tabular_rl.planning.on_demand.rows import MadeRows
+from tabular_rl.planning.on_demand.sources import chain_of, chain_source_of, source_of, stored_if_it_fits
 from tabular_rl.planning.variance import variance_without_horizon
 
 
 @dataclass(frozen=True)
 class StationaryCriterion(abc.ABC):
-    """A `Criterion` made from `solve_problem` and `visits`. Its other methods suit a sum of discounted rewards."""
+    """A `Criterion` made from three methods. Its others suit a sum of discounted rewards."""
 
     objective: Objective
 
@@ -35,31 +38,51 @@ class StationaryCriterion(abc.ABC):
         """Solves a model's problem, or a policy's chain."""
 
     @abc.abstractmethod
+    def solve_on_demand(
+        self, source: MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
+    ) -> Answer:
+        """The same for rows that are not stored. It raises `ConvergenceError` where it can prove no bound."""
+
+    @abc.abstractmethod
     def visits(self, chain: Problem, initial: Floats) -> Floats:
         """(S,) a chain's occupancy. Only the states that can be reached need be right."""
 
     def solve(self, mdp: MDP, method: Method, monitor: Monitor, tol: float | None, start: Start) -> Result:
-        with named_states(mdp.state_labels):
-            answer = self.solve_problem(problem_of(mdp), method, monitor, tol, start)
-        return _result(mdp, policy_of(mdp, answer.rows), answer)
+        if not is_stored(mdp):
+            method = method_on_demand(method, self.objective.discount)
+        # Policy iteration needs the memory for its chain. Value iteration has none, and can keep some of the model.
+        source = source_of(mdp, monitor, keeps_blocks=isinstance(method, ValueIteration))
+        answer = self._answer(mdp, source, method, monitor, tol, start)
+        return _result(mdp, policy_of(mdp, answer.rows), answer)._replace(method=method.name)
 
     def evaluate(self, mdp: MDP, policy: Policy, tol: float | None = None) -> Result:
-        with Monitor(progress=None) as monitor, named_states(mdp.state_labels):
-            answer = self.solve_problem(chain_of(mdp, policy), DEFAULT_METHOD, monitor, tol, COLD)
+        with Monitor(progress=None) as monitor:
+            chain = stored_if_it_fits(chain_source_of(mdp, policy, monitor))
+            answer = self._answer(mdp, chain, DEFAULT_METHOD, monitor, tol, COLD)
         return _result(mdp, policy, answer)
 
-    def optimal_values(self, mdp: MDP) -> Floats:
+    def _answer(
+        self, mdp: MDP, source: Problem | MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
+    ) -> Answer:
+        if isinstance(source, MadeRows):
+            return self.solve_on_demand(source, method, monitor, tol, start)
         with named_states(mdp.state_labels):
-            answer = self.solve_problem(problem_of(mdp), DEFAULT_METHOD, Monitor(), None, COLD)
+            return self.solve_problem(source, method, monitor, tol, start)
+
+    def optimal_values(self, mdp: MDP) -> Floats:
+        with Monitor(progress=None) as monitor:
+            answer = self._answer(mdp, source_of(mdp, monitor), DEFAULT_METHOD, monitor, None, COLD)
         return np.where(mdp.terminal, 0.0, answer.values)
 
     def values_by_step(self, mdp: MDP, policy: Policy | None) -> Floats:
         raise ValueError(f"only a FiniteHorizon has steps, not {self.objective}")
 
     def look_ahead(self, mdp: MDP, later: Floats) -> Floats:
-        return look_ahead(problem_of(mdp), later, self.objective.discount).reshape(mdp.rewards.shape)
+        return look_ahead(source_of(mdp), later, self.objective.discount).reshape(mdp.action_mask.shape)
 
     def action_gaps(self, mdp: MDP, policy: Policy, q_values: Floats, error_bound: float) -> Gaps:
+        if not is_stored(mdp):
+            return Gaps(shortfalls(q_values, 2 * error_bound))
         problem = problem_of(mdp).discounted(self.objective.discount)
         return Gaps(total_gaps(problem, rows_of(mdp, policy), q_values, error_bound))
 

@@ -10,6 +10,8 @@ from tabular_rl.planning.core.methods import Method
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import Problem
 from tabular_rl.planning.criteria.stationary import StationaryCriterion
+from tabular_rl.planning.on_demand.rows import MadeRows
+from tabular_rl.planning.on_demand.undiscounted import solve_total_on_demand
 from tabular_rl.planning.undiscounted.total import solve_total
 
 
@@ -18,6 +20,11 @@ class TotalCriterion(StationaryCriterion):
         self, problem: Problem, method: Method, monitor: Monitor, tol: float | None, start: Start
     ) -> Answer:
         return solve_total(problem, monitor, start, method, tol)
+
+    def solve_on_demand(
+        self, source: MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
+    ) -> Answer:
+        return solve_total_on_demand(source, method, monitor, start)
 
     def visits(self, chain: Problem, initial: Floats) -> Floats:
         long_run = LongRun(chain)

@@ -11,8 +11,9 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.jit import in_threads, inline, is_worth_threads, kernel
 from tabular_rl.planning.core.backup import BELLMAN, Backup, Reduction, RowValue, Settings, action_value, back_up
+from tabular_rl.planning.core.checkpoint import Progress
 from tabular_rl.planning.core.monitor import Monitor
-from tabular_rl.planning.core.problem import EPS, Problem
+from tabular_rl.planning.core.problem import EPS, Block, Problem, RowSource
 
 # Equal action values that were summed in different orders differ by a few roundings.
 _TIE = 8 * EPS
@@ -21,7 +22,7 @@ _WORK_PER_CALL = 2 * 10**7
 
 
 def backward_induction(
-    problem: Problem,
+    source: RowSource,
     steps: int,
     discount: float,
     values: Floats,
@@ -30,41 +31,62 @@ def backward_induction(
     *,
     chooses: bool = True,
     backup: Backup = BELLMAN,
+    later_error: float = 0.0,
 ) -> float:
     """Fills in the best values and actions of each step, and returns the error bound.
 
     Step `t` uses row `t % len(table)` of each table, so a short table ends up holding only the first steps.
 
     Args:
-        problem: The problem.
+        source: The rows.
         steps: The horizon.
         discount: The discount.
         values: (2 or more, S), with the terminal values in the row of step `steps`.
         actions: (1 or more, S).
-        monitor: Counts each step as an iteration.
+        monitor: Counts each step as an iteration, and has its checkpoint offered the steps that are done.
         chooses: If false, `actions` are followed instead of chosen.
         backup: The backup of each step.
+        later_error: The error bound of the values at step `steps`, if they come from later steps.
     """
     induct = _induction_kernel(backup.row_value, backup.reduction)
 
-    def take_steps(first: int, stop: int, first_step: int, stop_step: int) -> Floats:
+    def take_steps(first: int, stop: int, block: Block, first_step: int, stop_step: int) -> Floats:
         largest = np.empty(stop_step - first_step)
-        induct(first, stop, problem, values, discount, backup.settings, values, actions, chooses, first_step, largest)
+        shared = (block.problem, values, discount, backup.settings, block.states.start, actions, chooses)
+        induct(first, stop, *shared, first_step, largest)
         return largest
 
-    largest_values = np.full(steps + 1, np.abs(values[steps % len(values)]).max())
-    if chooses and steps:
+    if chooses and steps >= len(actions) > 0:
         actions[steps % len(actions)] = 0  # What the last step keeps in a tie.
-    # Threads that share the states must wait for each other after every step.
-    steps_per_call = 1 if is_worth_threads(problem.work) else max(1, _WORK_PER_CALL // problem.work)
+    bound, largest_later = later_error, np.abs(values[steps % len(values)]).max()
+    rounding = reward_error = 0.0
+    steps_per_call = _steps_per_call(source)
     for stop_step in range(steps, 0, -steps_per_call):
         first_step = max(0, stop_step - steps_per_call)
-        by_thread = in_threads(take_steps, problem.n_states, problem.work, first_step, stop_step)
-        largest_values[first_step:stop_step] = np.max(by_thread, axis=0)
+        largest = np.append(np.zeros(stop_step - first_step), largest_later)
+        for block in source.blocks():
+            problem = block.problem
+            by_thread = in_threads(take_steps, problem.n_states, problem.work, block, first_step, stop_step)
+            largest[:-1] = np.max([largest[:-1], *by_thread], axis=0)
+            if stop_step == steps:  # Every pass has the same rows.
+                rounding, reward_error = max(rounding, step_rounding(problem)), max(reward_error, problem.reward_error)
+        if not np.isfinite(largest).all():
+            raise ValueError("the values overflow double precision; scale the rewards down")
+        bound = _error_bound(rounding, reward_error, discount, largest, bound)
+        largest_later = largest[0]
+        if monitor.checkpoint is not None and first_step > 0:
+            # The table of values is soon overwritten, but that of actions is not.
+            done = (values[first_step % len(values)].copy(), actions[first_step:], bound)
+            monitor.checkpoint.offer(functools.partial(Progress, *done))
         monitor.step(count=stop_step - first_step)
-    if not np.isfinite(largest_values).all():
-        raise ValueError("the values overflow double precision; scale the rewards down")
-    return _error_bound(problem, discount, largest_values)
+    return bound
+
+
+def _steps_per_call(source: RowSource) -> int:
+    """Blocks, and threads that share the states, must wait for each other after every step."""
+    if not isinstance(source, Problem) or is_worth_threads(source.work):
+        return 1
+    return max(1, _WORK_PER_CALL // source.work)
 
 
 def step_rounding(problem: Problem) -> float:
@@ -72,12 +94,14 @@ def step_rounding(problem: Problem) -> float:
     return problem.summing_error() + _TIE
 
 
-def _error_bound(problem: Problem, discount: float, largest_values: Floats) -> float:
+def _error_bound(
+    rounding: float, reward_error: float, discount: float, largest_values: Floats, later_error: float
+) -> float:
     """Twice the summed errors of the steps: the policy's values may lie that far below, and the optimum above."""
     # The reward of any action that could be the best is no larger than the values on its two sides together.
     sizes = largest_values[:-1] + largest_values[1:]
-    errors = step_rounding(problem) * sizes + problem.reward_error
-    return 2 * float((errors * discount ** np.arange(len(errors))).sum())
+    errors = rounding * sizes + reward_error
+    return 2 * float((errors * discount ** np.arange(len(errors))).sum()) + discount ** len(errors) * later_error
 
 
 @functools.cache
@@ -90,18 +114,21 @@ def _induction_kernel(row_value: RowValue, reduction: Reduction) -> Callable[...
         values: Floats,
         discount: float,
         settings: Settings,
-        own_values: Floats,
+        first_state: int,
         actions: Ints,
         chooses: bool,
         first_step: int,
         largest: Floats,
     ) -> None:
-        """Takes `len(largest)` steps back to `first_step`, and notes the largest absolute value of each."""
+        """Takes `len(largest)` steps back to `first_step`, and notes the largest absolute value of each.
+
+        `problem` is a block that begins at `first_state`. The tables cover all states.
+        """
         for step in range(first_step + len(largest) - 1, first_step - 1, -1):
             later = values[(step + 1) % len(values)]
-            now = own_values[step % len(values)]
-            taken = actions[step % len(actions)]
-            later_taken = actions[(step + 1) % len(actions)]
+            now = values[step % len(values), first_state:]
+            taken = actions[step % len(actions), first_state:]
+            later_taken = actions[(step + 1) % len(actions), first_state:]
             size = 0.0
             for state in range(np.uint64(first), np.uint64(stop)):
                 if chooses:

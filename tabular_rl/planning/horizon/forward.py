@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tabular_rl.arrays import Floats
 from tabular_rl.model import MDP, Policy
-from tabular_rl.planning.core.problem import chain_of
+from tabular_rl.planning.on_demand.sources import chain_of
 
 
 def distributions_by_step(mdp: MDP, policy: Policy, steps: int) -> Iterator[Floats]:

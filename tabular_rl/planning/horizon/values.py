@@ -8,8 +8,9 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints, step_table
 from tabular_rl.model import MDP, FiniteHorizon, Policy, action_dtype, describe, order_by_name
 from tabular_rl.planning.core.monitor import Monitor
-from tabular_rl.planning.core.problem import Problem, chain_of, problem_of
+from tabular_rl.planning.core.problem import RowSource, is_stored, problem_of
 from tabular_rl.planning.horizon.backward_induction import backward_induction
+from tabular_rl.planning.on_demand.sources import chain_source_of, source_of
 
 
 def terminal_values(mdp: MDP, objective: FiniteHorizon) -> Floats:
@@ -41,10 +42,15 @@ def _value_table(mdp: MDP, objective: FiniteHorizon, every_step: bool) -> Floats
 def best_plan(
     mdp: MDP, objective: FiniteHorizon, monitor: Monitor, *, every_step: bool = False
 ) -> tuple[Floats, Ints, float]:
-    """The optimal values, the (steps, S) best actions, and the error bound."""
+    """The optimal values, the (steps, S) best actions, and the error bound. It resumes the monitor's checkpoint."""
     actions = step_table(objective.steps, mdp.n_states, action_dtype(mdp.n_actions))
     values = _value_table(mdp, objective, every_step)
-    bound = backward_induction(problem_of(mdp), objective.steps, objective.discount, values, actions, monitor)
+    steps, error = objective.steps, 0.0
+    if monitor.checkpoint is not None and (done := monitor.checkpoint.saved) is not None:
+        steps, error = steps - len(done.actions), done.error_bound
+        values[steps % len(values)], actions[steps:] = done.values, done.actions
+    source = source_of(mdp, monitor, keeps_blocks=True)
+    bound = backward_induction(source, steps, objective.discount, values, actions, monitor, later_error=error)
     return values, actions, bound
 
 
@@ -52,7 +58,9 @@ def best_values(mdp: MDP, objective: FiniteHorizon, *, every_step: bool = False)
     """The optimal values, without the memory that the policy would take."""
     latest_actions = np.empty((1, mdp.n_states), action_dtype(mdp.n_actions))
     values = _value_table(mdp, objective, every_step)
-    backward_induction(problem_of(mdp), objective.steps, objective.discount, values, latest_actions, Monitor())
+    with Monitor("backward_induction", progress=None) as monitor:
+        source = source_of(mdp, monitor, keeps_blocks=True)
+        backward_induction(source, objective.steps, objective.discount, values, latest_actions, monitor)
     return values
 
 
@@ -60,23 +68,30 @@ def policy_values(
     mdp: MDP, objective: FiniteHorizon, policy: Policy, *, every_step: bool = False
 ) -> tuple[Floats, float]:
     """The values of a policy that covers the horizon, and the error bound."""
-
-    def follow(problem: Problem, steps: int, values: Floats, actions: Ints) -> float:
-        return backward_induction(problem, steps, objective.discount, values, actions, Monitor(), chooses=False)
-
     values = _value_table(mdp, objective, every_step)
+    with Monitor("backward_induction", progress=None) as monitor:
+        return values, _follow(mdp, objective, policy, values, monitor)
+
+
+def _follow(mdp: MDP, objective: FiniteHorizon, policy: Policy, values: Floats, monitor: Monitor) -> float:
+    """Fills in the table of `values`, and returns the error bound."""
+
+    def follow(source: RowSource, steps: int, values: Floats, actions: Ints) -> float:
+        return backward_induction(source, steps, objective.discount, values, actions, monitor, chooses=False)
+
     only_action = np.zeros((1, mdp.n_states), dtype=np.int8)
     if policy.horizon is None:
-        return values, follow(chain_of(mdp, policy), objective.steps, values, only_action)
-    if policy.is_deterministic:
-        return values, follow(problem_of(mdp), objective.steps, values, policy.actions[: objective.steps].copy())
+        return follow(chain_source_of(mdp, policy, monitor), objective.steps, values, only_action)
+    if policy.is_deterministic and is_stored(mdp):
+        return follow(problem_of(mdp), objective.steps, values, policy.actions[: objective.steps].copy())
 
-    # A random policy that depends on the step has another chain at each step.
+    # Each step has a chain of its own.
     bound = 0.0
     now_and_later = np.empty((2, mdp.n_states))
     for step in reversed(range(objective.steps)):
         now_and_later[1] = values[(step + 1) % len(values)]
-        step_bound = follow(chain_of(mdp, policy.at(step)), 1, now_and_later, only_action)
+        chain = chain_source_of(mdp, policy.at(step), monitor, keeps_blocks=False)
+        step_bound = follow(chain, 1, now_and_later, only_action)
         values[step % len(values)] = now_and_later[0]
         bound = step_bound + objective.discount * bound
-    return values, bound
+    return bound
