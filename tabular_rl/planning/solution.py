@@ -12,8 +12,8 @@ from tabular_rl.checks import number, whole_number
 from tabular_rl.model import MDP, Components, Objective, Policy, state_number
 from tabular_rl.planning.action_gaps import TIE, shortfalls
 from tabular_rl.planning.core.bellman import look_ahead
-from tabular_rl.planning.core.problem import problem_of
 from tabular_rl.planning.criteria import Criterion, Gaps, criterion_of
+from tabular_rl.planning.on_demand.sources import source_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +76,7 @@ class Evaluation:
         """(S, A) `reward - gain + expected next bias`, under `Average`."""
         if self.bias is None:
             raise self._no_bias()
-        totals = look_ahead(problem_of(self.mdp), self.bias, 1.0).reshape(self.mdp.rewards.shape)
+        totals = look_ahead(source_of(self.mdp), self.bias, 1.0).reshape(self.mdp.action_mask.shape)
         return self._where_allowed(totals - self.values[:, None])
 
     @cached_property

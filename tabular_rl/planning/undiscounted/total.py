@@ -9,6 +9,8 @@
 Values are NaN where the sum has no limit.
 """
 
+import functools
+
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
@@ -95,10 +97,9 @@ class _Reduction:
             return solve_shortest_path(self._problem, monitor, start, method, tol)  # There is nothing to reduce.
         leaving_rows = self._safe_rows & ~self._free_rows
         quotient = collapse(self._shaped, self.is_finite, leaving_rows, self._free, self._worth_of_staying)
-        with renumbered(quotient.name):
+        with renumbered(quotient.name), monitor.translating(functools.partial(self._lifted, quotient)):
             solved = solve_shortest_path(quotient.problem, monitor, self._reduced_start(quotient, start), method, tol)
 
-        monitor.translate_trace(lambda values, rows: self._lifted(quotient, values, rows))
         values, rows = self._lifted(quotient, solved.values, solved.rows)
         errors = solved.errors[quotient.name] + 2 * EPS * np.abs(self._potential)  # Adding the potential rounds too.
         return values, rows, errors
