@@ -13,11 +13,14 @@ from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import NO_SLOT, Block, Problem, joined, problem_from_rows
 
 # A block of this many outcomes takes some milliseconds to make: Ctrl-C is heard, and threads are worth their start.
-_MOST_OUTCOMES = 2**20
+_MOST_OUTCOMES = 2**21
 # However small the budget, a block may have this many. With fewer, the time would go to Python.
 _LEAST_OUTCOMES = 2**12
-# A generous count of the bytes for each outcome while a block is made and used.
-_BYTES_PER_OUTCOME = 128
+# The bytes for each outcome while a block is made and used, and how many such blocks the budget must hold.
+_BYTES_PER_OUTCOME = 32
+_BLOCKS_IN_BUDGET = 4
+# A row takes about as much time and memory as this many outcomes, besides its own.
+_OUTCOMES_PER_ROW = 4
 # The solver for stored problems makes copies of a chain, transposed or factorised, and vectors. This many times the
 # chain's size covers them and the chain.
 _WORKING_COPIES = 8
@@ -43,10 +46,10 @@ class MadeRows:
         self._bonus = 0.0
 
         is_deterministic = policy is not None and policy.ndim == 1
-        outcomes_per_state = mdp.n_events * (1 if is_deterministic else mdp.n_actions)
-        outcomes = min(_MOST_OUTCOMES, max(_LEAST_OUTCOMES, mdp.max_memory // _BYTES_PER_OUTCOME))
+        outcomes_per_state = (mdp.n_events + _OUTCOMES_PER_ROW) * (1 if is_deterministic else mdp.n_actions)
+        outcomes = min(_MOST_OUTCOMES, max(_LEAST_OUTCOMES, mdp.max_memory // (_BLOCKS_IN_BUDGET * _BYTES_PER_OUTCOME)))
         self._states_per_block = max(1, outcomes // outcomes_per_state)
-        self._kept = _KeptBlocks(budget - outcomes * _BYTES_PER_OUTCOME // 4)
+        self._kept = _KeptBlocks(budget - outcomes * _BYTES_PER_OUTCOME)
 
     @property
     def n_rows(self) -> int:
