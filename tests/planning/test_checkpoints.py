@@ -75,7 +75,9 @@ def test_it_is_written_on_the_way_and_at_the_iteration_limit(forest, monkeypatch
     written = []
     monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN_WRITES", 0)
     monkeypatch.setattr(checkpoint, "_WAIT_PER_WRITE", 0)
-    monkeypatch.setattr(checkpoint, "write_archive", lambda *arguments: written.append(arguments[-1].get("values", [0])[-1]))
+    monkeypatch.setattr(
+        checkpoint, "write_archive", lambda *arguments: written.append(arguments[-1].get("values", [0])[-1])
+    )
     with pytest.raises(ConvergenceError):
         solve(forest, method="value_iteration", max_iterations=1, checkpoint=FILE)
     assert written == pytest.approx([0, 4, 4 + 0.9 * 0.9 * 4])

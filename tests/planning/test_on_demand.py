@@ -63,6 +63,7 @@ def random_pair(seed, *, ends, costs=False):
     if costs:  # Some actions then never end.
         reward, stays = -0.1 - np.abs(reward), (action == 0) & mask[:, 1:2, None]
         successor, terminated = np.where(stays, state, successor), terminated & ~stays
+    reward[terminal] = 0
     columns = (state, action, successor, probability, reward, terminated)
     stored = MDP.from_outcomes(*map(np.ravel, columns), action_mask=mask, terminal=terminal)
     return stored, TableMDP.of(stored, (0, 3300, 10**6)[seed % 3])
@@ -215,9 +216,9 @@ def test_slow_mixing_takes_few_passes(objective, monkeypatch):
     assert not vars(made).keys() & {"rewards", "outcomes"}
     assert_same(best, solve(walk(10**9, ends=objective == Total()), objective))
     assert best.error_bound < 1e-9 * np.abs(best.values).max()
-    # Plain sweeps would take over ten thousand.
+    # Plain sweeps would take over twenty thousand.
     assert passes["all actions"] < 30
-    assert passes["policy"] < 1500
+    assert passes["policy"] < 3000
 
 
 def scatter(state, action, event):

@@ -34,6 +34,7 @@ class StepDynamics:
     Attributes:
         n_entries: The number of entries in all merged rows.
         most_merged: The most additions behind the probabilities of any row.
+        can_end: Whether any row can end the episode.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class StepDynamics:
         if not action_mask.all() and not (has_action := action_mask.any(axis=1)).all():
             state = program.rules.place(int(np.argmin(has_action)))
             raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
+        self.can_end = has_endings or bool(ends.any())
         cross_check(self.maker)
 
     @property
@@ -142,7 +144,7 @@ class StepDynamics:
 
         kept = {
             name: vars(self)[name]
-            for name in ("max_memory", "n_entries", "most_merged", "digest")
+            for name in ("max_memory", "n_entries", "most_merged", "can_end", "digest")
             if name in vars(self)
         }
         masks = (self.maker.action_mask, self.maker.terminal)

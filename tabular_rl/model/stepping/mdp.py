@@ -55,6 +55,16 @@ class StepMDP(MDP):
         return self._dynamics.n_entries
 
     @property
+    def n_events(self) -> int:
+        """The number of events, which is the most entries that a row can have."""
+        return self._dynamics.maker.program.rules.n_events
+
+    @property
+    def can_end(self) -> bool:
+        """Whether any state is terminal, or any outcome ends the episode."""
+        return self._dynamics.can_end
+
+    @property
     def roundings(self) -> int:
         """How many roundings, beyond those of summing a row, error bounds must allow for in the merged rows."""
         return _BASIC_ROUNDINGS + 2 * self._dynamics.most_merged

@@ -156,8 +156,8 @@ class _KeptBlocks:
             return problem
         self._used += _size(problem)
         # A block's entries may be the beginning of longer arrays, made for outcomes before they were merged.
-        entries = {"successor": frozen(problem.successor.copy()), "probability": frozen(problem.probability.copy())}
-        self._problems[first] = problem._replace(**entries)
+        successor, probability = frozen(problem.successor.copy()), frozen(problem.probability.copy())
+        self._problems[first] = problem._replace(successor=successor, probability=probability)
         return self._problems[first]
 
     def clear(self) -> None:

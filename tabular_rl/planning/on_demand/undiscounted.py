@@ -26,7 +26,7 @@ _BIAS_ACCURACY = 1e-9
 def solve_average_on_demand(
     source: MadeRows, method: Method, monitor: Monitor, tol: float | None, start: Start
 ) -> Answer:
-    """Odoni's bounds: every gain of the greedy policy, and every optimal gain, lies within the range of the residuals."""
+    """Odoni's bounds: the greedy policy's gains and the optimal ones lie within the range of the residuals."""
     estimate, residuals, rule = iterate_on_demand(source, 1.0, method, monitor, tol, start)
     ends = ", as it does if some episodes end and others go on" if source.can_end else ""
     require_met(source, residuals, rule, f"the gain seems to differ between states{ends}")
@@ -38,9 +38,9 @@ def solve_average_on_demand(
 
 
 def _long_run_mean(source: MadeRows, rows: Ints, values: Floats, monitor: Monitor) -> Floats:
-    """(S,) long-run means of `values` under the policy. They are its gains if it is paid those, so residuals tend to them.
+    """(S,) long-run means of `values` under the policy. Relative values differ from the bias by this much.
 
-    Relative values differ from the bias by this much, since the bias has a long-run mean of 0.
+    They are the policy's gains if it is paid `values`, so its residuals tend to them.
     """
     size = float(np.abs(values).max())
     chain = source.chain(rows, budget_for_rows(source.mdp)).paying(values)
