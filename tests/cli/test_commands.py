@@ -41,6 +41,14 @@ def test_solve_takes_a_whole_objective_from_its_flags(flags, value):
     assert flags or len(document["policy"]["0"]) == 100
 
 
+def test_solve_resumes_from_a_checkpoint():
+    command = ("solve", "FrozenLake-v1", "--json", "--checkpoint", "lake.npz", "--method", "value-iteration")
+    run(*command, "--discount", "0.99")
+    # A solve from nothing would stop far short of this.
+    assert json.loads(run(*command, "--discount", "0.99", "--tol", "1").stdout)["error_bound"] < 1e-9
+    assert "another objective" in run(*command, "--total", status=1).stderr
+
+
 def test_solve_a_file(forest):
     save(forest, "my forest (1).csv")
     assert json.loads(run("solve", "my forest (1).csv", "--json").stdout)["policy"] == dict.fromkeys(

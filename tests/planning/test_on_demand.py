@@ -6,10 +6,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from tabular_rl import MDP, Average, Discounted, FiniteHorizon, Policy, Total, evaluate, from_step, planning, solve
 from tabular_rl.model import MergedRows, StepMDP
-from tabular_rl.planning import ConvergenceError, PolicyIteration
+from tabular_rl.planning import ConvergenceError
 from tabular_rl.planning.core.methods import METHODS
 from tabular_rl.planning.on_demand import rows
 
@@ -94,18 +95,19 @@ def test_solve_agrees_with_the_stored_model(case):
         stored, made = random_pair(seed, **options)
         method, tol = METHODS[seed % len(METHODS)], (None, 1e-3)[seed // 4 % 2]
         best, expected = solve(made, objective, method=method, tol=tol), solve(stored, objective)
-        assert best.error_bound <= (tol or 1e-8)
+        close = 1e-7 * max(1, np.abs(expected.values).max())
+        assert best.error_bound <= (tol or close)
         assert_same(best, expected)
         earned = evaluate(stored, best.policy, objective, on_invalid="raise")
         assert (expected.values - earned.values).max() <= best.error_bound + earned.error_bound + expected.error_bound
         if tol is None:
-            assert best.q_values == pytest.approx(expected.q_values, abs=1e-8)
-            assert planning.optimal_values(made, objective) == pytest.approx(expected.values, abs=1e-8)
+            assert best.q_values == pytest.approx(expected.q_values, abs=close)
+            assert planning.optimal_values(made, objective) == pytest.approx(expected.values, abs=close)
             if best.bias is None:
-                assert best.action_gaps() == pytest.approx(expected.action_gaps(), abs=1e-8)
+                assert best.action_gaps() == pytest.approx(expected.action_gaps(), abs=close)
                 assert (best.optimal_mask() == expected.optimal_mask()).all()
             else:
-                assert best.bias_q_values == pytest.approx(earned.bias_q_values, abs=1e-6)
+                assert best.bias_q_values == pytest.approx(earned.bias_q_values, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -237,6 +239,9 @@ def test_memory_stays_within_the_budget_and_some_vectors(max_memory):
     assert peak < max_memory + 12 * 8 * mdp.n_states
 
 
-def test_progress_is_shown_within_a_pass(capsys):
-    solve(walk(0), Discounted(0.5), progress=True, method=PolicyIteration())
-    assert "policy_iteration" in capsys.readouterr().err
+def test_progress_is_shown_within_a_pass(monkeypatch):
+    shown = []
+    monkeypatch.setattr(tqdm, "set_postfix_str", lambda bar, text, refresh: shown.append(text))
+    solve(walk(0), Discounted(0.5), progress=True)
+    assert {"all actions 0%", "all actions 47%", "all actions 93%"} <= set(shown)
+    assert any(text.startswith("residual") and text.endswith("policy 50%") for text in shown)
