@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve
 from tabular_rl import MDP, Total, evaluate, solve
 from tabular_rl.planning.core import closed_sets, end_components
 from tabular_rl.planning.core.problem import problem_of
-from tabular_rl.planning.undiscounted import double_precision, path_bound, shortest_path
+from tabular_rl.planning.undiscounted import path_bound, path_iteration, shortest_path
 
 
 def count_calls(monkeypatch, module, name):
@@ -49,14 +49,14 @@ def test_the_bound_holds_at_every_tol(kind):
 
 @pytest.mark.parametrize("kind", [kinds.walk_or_quit, kinds.layers])
 def test_a_model_without_cycles_needs_no_iteration(kind, monkeypatch):
-    calls = count_calls(monkeypatch, double_precision, "iterate")
+    calls = count_calls(monkeypatch, path_iteration, "iterate")
     assert solve(kind(10_000), Total(), tol=1e-6).iterations == 1
     assert not calls
 
 
 @pytest.mark.parametrize("kind", [kinds.random_costs, kinds.cube])
 def test_costs_prove_their_own_bound_after_a_few_iterations(kind, monkeypatch):
-    calls = count_calls(monkeypatch, path_bound, "iterate")
+    calls = count_calls(monkeypatch, path_bound, "from_first_guess")
     assert solve(kind(8000), Total(), tol=1e-6).iterations <= 6
     assert not calls
 

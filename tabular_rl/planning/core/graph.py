@@ -11,9 +11,12 @@ from scipy import sparse
 from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.jit import inline, kernel
 from tabular_rl.planning.core.bellman import best_rows
+from tabular_rl.planning.core.components import strong_components
 from tabular_rl.planning.core.problem import Problem, chain_from_matrix
 
 UNREACHED = -1
+# A depth-first order ignores how likely moves are, so it must have this many times fewer feedback states to be chosen.
+_FEWER_FEEDBACK_STATES = 2
 
 
 def marked(problem: Problem, rows: Ints) -> Bools:
@@ -104,12 +107,49 @@ def nearest_first(problem: Problem, usable: Bools, targets: Bools) -> Ints:
 def flow_order(problem: Problem, values: Floats, rows: Ints | None = None) -> Ints:
     """States by their distance from where the process tends to go: the end, or else the most valuable state.
 
-    Distances follow the policy `rows` if it is given, which is much cheaper than following every action.
+    Distances follow the policy `rows` if it is given, which is much cheaper than following every action. A
+    policy's states come in depth-first order instead, if that is the `better_order`.
     """
     usable = problem.allowed if rows is None else marked(problem, rows)
     spare_roots = np.append(np.argmax(values), np.arange(problem.n_states))
     _, order = _search_backwards(problem, usable, exits(problem, usable), spare_roots)
-    return order
+    if rows is None and not problem.is_chain:
+        return order
+    return better_order(problem, usable, order, strong_components(problem, usable).order)
+
+
+def better_order(problem: Problem, usable: Bools, by_distance: Ints, depth_first: Ints) -> Ints:
+    """Which of two orders a sweep should take. The second is that in which a depth-first search finishes with states.
+
+    A sweep is exact but for the *feedback* states, which it reads before it has updated them. Where cycles are
+    retries and restarts, the depth-first order has only the states that those go back to. Where moves can be undone, as
+    on a grid, nearly all states are feedback in any order, and that by distance at least follows the likely moves.
+    """
+
+    def feedback(order: Ints, most: int) -> int:
+        is_done, is_feedback = np.zeros((2, problem.n_states), dtype=bool)
+        return _count_feedback(problem, usable, order, most, is_done, is_feedback)
+
+    count = feedback(depth_first, problem.n_states // _FEWER_FEEDBACK_STATES)
+    needed = _FEWER_FEEDBACK_STATES * count
+    return depth_first if needed < problem.n_states and feedback(by_distance, needed) > needed else by_distance
+
+
+@kernel()
+def _count_feedback(problem: Problem, usable: Bools, order: Ints, most: int, is_done: Bools, is_feedback: Bools) -> int:
+    """It stops once there are more than `most`."""
+    count = 0
+    for state in order:
+        is_done[state] = True
+        for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
+            if usable[row]:
+                for entry in range(np.uint32(problem.start[row]), np.uint32(problem.start[row + 1])):
+                    successor = np.uint32(problem.successor[entry])
+                    count += not (is_done[successor] | is_feedback[successor])
+                    is_feedback[successor] = True
+        if count > most:
+            break
+    return count
 
 
 def rows_towards(problem: Problem, usable: Bools, distance: Ints) -> Ints:

@@ -1,9 +1,8 @@
 """Solves a shortest-path problem in double precision, with no more work than it takes to prove the answer.
 
-By default it starts from `first_guess.py`, and iterates only if that is not enough. `path_bound.py` bounds the error.
+`path_iteration.py` finds the values, and `path_bound.py` bounds their error.
 """
 
-import functools
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -12,10 +11,8 @@ from tabular_rl.arrays import Floats, Ints
 from tabular_rl.planning.chains.verified_iteration import ACCURACY
 from tabular_rl.planning.core.answer import Start
 from tabular_rl.planning.core.bellman import advantages, myopic_rows
-from tabular_rl.planning.core.graph import has_costs
 from tabular_rl.planning.core.methods import (
     DEFAULT_METHOD,
-    IterativeMethod,
     LinearProgram,
     Method,
     ModifiedPolicyIteration,
@@ -24,11 +21,10 @@ from tabular_rl.planning.core.methods import (
 )
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import EPS, Problem
-from tabular_rl.planning.discounted.iteration import iterate
 from tabular_rl.planning.discounted.refinement import could_earn, meets_no_reward
 from tabular_rl.planning.linear_program.policies import discounted_rows
-from tabular_rl.planning.undiscounted.first_guess import first_guess
 from tabular_rl.planning.undiscounted.path_bound import path_bounds
+from tabular_rl.planning.undiscounted.path_iteration import from_first_guess, iterated
 from tabular_rl.planning.undiscounted.proper_policies import chain_totals, made_proper
 
 # The bound is the residuals times the length of an episode, which is not known yet. Few are longer than this.
@@ -37,8 +33,8 @@ _LONG_EPISODE = 1e4
 _VERY_LONG_EPISODE = 1e9
 # Without a `tol`, a bound that takes no further solve is kept only if it is far within `ACCURACY`.
 _SHARE_FOR_COSTS = 1e-3
-# Residuals of this many roundings of the values are safely within reach.
-_REACHABLE_ROUNDINGS = 32
+# A bound within this multiple of `tol` is surer to be brought down by a correction than by a sharper proof.
+_CORRECTABLE = 1e3
 
 
 class Solved(NamedTuple):
@@ -59,27 +55,16 @@ def in_double_precision(
         ValueError: If the values overflow.
     """
     if method == DEFAULT_METHOD and start.values is None and start.rows is None:
-        values, rows = _from_first_guess(problem, monitor, tol)
+        values, rows = from_first_guess(problem, monitor, 0.0 if tol is None else tol / _LONG_EPISODE)
     else:
         values, rows = _by_method(problem, monitor, start, method)
     if tol is None:
         return _to_relative_accuracy(problem, monitor, values, rows)
 
-    solved = Solved(values, rows, np.add(*path_bounds(problem, values, rows, monitor, tol)))
+    solved = Solved(values, rows, np.add(*path_bounds(problem, values, rows, monitor, _CORRECTABLE * tol)))
     if tol < solved.errors.max() < np.inf:
         solved = _corrected(problem, monitor, solved, tol)
     return solved, bool(solved.errors.max() <= tol)
-
-
-def _from_first_guess(problem: Problem, monitor: Monitor, tol: float | None) -> tuple[Floats, Ints]:
-    span = 0.0 if tol is None else tol / _LONG_EPISODE
-    values, rows, is_settled = first_guess(problem, span)
-    if is_settled:
-        monitor.record(values, rows)
-        monitor.step()
-        return values, rows
-    is_reachable = span > _REACHABLE_ROUNDINGS * EPS * np.abs(values).max()
-    return _iterated(problem, monitor, Start(values, rows), span=span if is_reachable else None)
 
 
 def _by_method(problem: Problem, monitor: Monitor, start: Start, method: Method) -> tuple[Floats, Ints]:
@@ -87,29 +72,15 @@ def _by_method(problem: Problem, monitor: Monitor, start: Start, method: Method)
     rows = myopic_rows(problem) if start.rows is None else start.rows
     match method:
         case PolicyIteration() | ValueIteration():
-            return _iterated(problem, monitor, Start(rows=rows) if start.values is None else start, method)
+            return iterated(problem, monitor, Start(rows=rows) if start.values is None else start, method)
         case ModifiedPolicyIteration():
             # It is sure to converge only from values that some policy attains.
             attained = chain_totals(problem.chain(made_proper(problem, rows))).values
-            return _iterated(problem, monitor, Start(values=attained), method)
+            return iterated(problem, monitor, Start(values=attained), method)
         case LinearProgram():
-            return _iterated(problem, monitor, Start(rows=discounted_rows(problem, 1.0)), method.finish)
+            return iterated(problem, monitor, Start(rows=discounted_rows(problem, 1.0)), method.finish)
         case _:
             assert_never(method)
-
-
-def _iterated(
-    problem: Problem,
-    monitor: Monitor,
-    start: Start,
-    method: IterativeMethod = DEFAULT_METHOD,
-    span: float | None = None,
-) -> tuple[Floats, Ints]:
-    """Iterates until the residuals are within `span`, or down to rounding."""
-    # Every loop that is left has a cost, so without costs every policy is proper.
-    repair = functools.partial(made_proper, problem) if has_costs(problem) else None
-    estimate, _ = iterate(problem, 1.0, monitor, span, start, method, repair)
-    return estimate.values, estimate.rows
 
 
 def _corrected(problem: Problem, monitor: Monitor, solved: Solved, tol: float) -> Solved:
@@ -119,8 +90,7 @@ def _corrected(problem: Problem, monitor: Monitor, solved: Solved, tol: float) -
     their correction together leave only a rounding of the differences between values.
     """
     residuals, _ = advantages(problem, solved.values, 1.0)
-    span = max(tol / _VERY_LONG_EPISODE, _REACHABLE_ROUNDINGS * EPS * float(solved.errors.max()))
-    correction, rows = _iterated(problem.paying(residuals), monitor.aside(), Start(rows=solved.rows), span=span)
+    correction, rows = from_first_guess(problem.paying(residuals), monitor.aside(), tol / _VERY_LONG_EPISODE)
     values = solved.values + correction
     rounding = EPS * np.abs(values)  # Of that sum.
     above, below = path_bounds(problem, solved.values, rows, monitor, tol - rounding, correction)

@@ -13,15 +13,18 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.jit import inline, kernel
 from tabular_rl.planning.core.components import strong_components
-from tabular_rl.planning.core.graph import exits, has_costs, nearest_first, states_with
+from tabular_rl.planning.core.graph import better_order, exits, has_costs, nearest_first, states_with
 from tabular_rl.planning.core.interrupts import interruptibly
 from tabular_rl.planning.core.problem import EPS, Problem
 from tabular_rl.planning.discounted.gauss_seidel import prefetch_states
 
-# With a few actions, this many sweeps cost about as much as the steps of policy iteration that they can save.
-_MOST_SWEEPS = 32
-# With many actions a sweep costs more and such a step hardly does, so each state gets only this many backups of a row.
-_MOST_BACKUPS_PER_STATE = 256
+# A round is one greedy sweep and up to this many under its policy, whose rows lie in order and cost far less to read.
+_POLICY_SWEEPS = 16
+# This many rounds cost about as much as the steps of policy iteration that they can save.
+_MOST_ROUNDS = 16
+# After the first few rounds, one that fails to shrink the change by this factor leaves the rest to policy iteration.
+_TRIAL_ROUNDS = 4
+_LEAST_PROGRESS = 0.5
 # A sweep that moves the values by no more than this many roundings has nothing left to do.
 _SETTLED_ROUNDINGS = 4
 
@@ -34,49 +37,89 @@ class Guess(NamedTuple):
     is_settled: bool
 
 
-def first_guess(problem: Problem, small_change: float) -> Guess:
-    """A component is at rest when a sweep changes no value by more than `small_change`, or rounding."""
-    allowed = problem.allowed
-    if has_costs(problem):
-        values, origins = np.full(problem.n_states, np.nan), exits(problem, allowed)
-    else:  # Then 0 is a lower bound, and values spread from the rewards.
-        values, origins = np.zeros(problem.n_states), states_with(problem, problem.reward > 0)
-    number, order, n_components = strong_components(problem)
-    if n_components < problem.n_states:
-        order = nearest_first(problem, allowed, origins)
-        order = order[np.argsort(number[order], kind="stable")]
+class _Chain(NamedTuple):
+    """The policy's rows in one component, in the order of the sweeps, each repeated until its state is left."""
 
+    start: Ints
+    successor: Ints
+    probability: Floats
+    reward: Floats
+
+
+class _Orders(NamedTuple):
+    """The states, one component after another, for the `first` sweep and for the `later` ones."""
+
+    first: Ints
+    later: Ints
+    sizes: Ints
+
+
+def first_guess(problem: Problem, small_change: float) -> Guess:
+    """A component is at rest when a greedy sweep changes no value by more than `small_change`, or rounding."""
+    # Without costs, 0 is a lower bound from which the values can only rise.
+    values = np.full(problem.n_states, np.nan if has_costs(problem) else 0.0)
     rows = np.empty(problem.n_states, dtype=np.int64)
-    sizes = np.bincount(number)
-    sweeps = 1 + min(_MOST_SWEEPS, _MOST_BACKUPS_PER_STATE * problem.n_states // int(np.count_nonzero(allowed)))
-    is_settled = interruptibly(lambda: _settle(problem, order, sizes, sweeps, small_change, values, rows), len(rows))
+    orders = _orders(problem)
+    size, capacity = int(orders.sizes.max()), len(problem.successor)
+    chain = _Chain(np.zeros(size + 1, np.uint32), np.empty(capacity, np.uint32), np.empty(capacity), np.empty(size))
+    is_settled = interruptibly(lambda: _settle(problem, orders, small_change, values, rows, chain), len(rows))
     return Guess(values, rows, is_settled)
 
 
+def _orders(problem: Problem) -> _Orders:
+    number, depth_first, n_components = strong_components(problem)
+    sizes = np.bincount(number)
+    if n_components == problem.n_states:
+        return _Orders(depth_first, depth_first, sizes)
+    allowed = problem.allowed
+    pays = states_with(problem, problem.reward > 0)
+    # Where most states pay nothing, as when a goal is to be reached, values spread from those that do.
+    has_goals = not has_costs(problem) and np.count_nonzero(pays) < problem.n_states / 2
+    by_distance = nearest_first(problem, allowed, pays if has_goals else exits(problem, allowed))
+    by_distance = by_distance[np.argsort(number[by_distance], kind="stable")]
+    return _Orders(by_distance, better_order(problem, allowed, by_distance, depth_first), sizes)
+
+
 @kernel()
-def _settle(
-    problem: Problem, order: Ints, sizes: Ints, sweeps: int, small_change: float, values: Floats, rows: Ints
-) -> bool:
-    """`order` holds the components one after another. A value of NaN is not known yet."""
-    first, all_at_rest = 0, True
-    for size in sizes:
-        is_at_rest = False
-        for sweep in range(sweeps):
-            change = largest = 0.0
-            for place in range(first, first + size):
-                prefetch_states(problem, problem.ending, order, place)
-                state = np.uint32(order[place])
-                before = values[state]
-                values[state] = np.nan  # Staying put is repeating the row, too.
-                values[state], rows[state] = _best_by_known_values(problem, state, values)
-                change = max(change, abs(values[state] - before))
-                largest = max(largest, abs(values[state]))
-            is_at_rest = size == 1 or (sweep > 0 and change <= small_change + _SETTLED_ROUNDINGS * EPS * largest)
-            if is_at_rest:
+def _settle(problem: Problem, orders: _Orders, small_change: float, values: Floats, rows: Ints, chain: _Chain) -> bool:
+    """Returns whether every component came to rest. A value of NaN is not known yet."""
+    stop, all_at_rest = 0, True
+    for size in orders.sizes:
+        first, stop = stop, stop + size
+        last_change, is_at_rest = np.inf, False
+        for count in range(_MOST_ROUNDS):
+            order = orders.later if count else orders.first
+            change, largest = _sweep_greedily(problem, order, first, stop, values, rows, chain)
+            small = small_change + _SETTLED_ROUNDINGS * EPS * largest
+            is_at_rest = size == 1 or (count > 0 and change <= small)
+            if is_at_rest or (count >= _TRIAL_ROUNDS and change > _LEAST_PROGRESS * last_change):
                 break
+            last_change = change
+            for _ in range(_POLICY_SWEEPS):
+                if _sweep_policy(chain, order[first:stop], values) <= small:
+                    last_change = np.inf  # The sweeps are quick, and it is the policy that is still changing.
+                    break
         all_at_rest &= is_at_rest
-        first += size
     return all_at_rest
+
+
+@inline()
+def _sweep_greedily(
+    problem: Problem, order: Ints, first: int, stop: int, values: Floats, rows: Ints, chain: _Chain
+) -> tuple[float, float]:
+    """Backs up `order[first:stop]`, and copies their rows to `chain`. Returns the largest change and absolute value."""
+    change = largest = 0.0
+    for place in range(first, stop):
+        prefetch_states(problem, problem.ending, order, place)
+        state = np.uint32(order[place])
+        before = values[state]
+        values[state] = np.nan  # Staying put is repeating the row, too.
+        values[state], rows[state] = _best_by_known_values(problem, state, values)
+        change = max(change, abs(values[state] - before))
+        largest = max(largest, abs(values[state]))
+        if stop - first > 1:
+            _copy_row(problem, state, rows[state], chain, place - first)
+    return change, largest
 
 
 @inline()
@@ -94,3 +137,31 @@ def _best_by_known_values(problem: Problem, state: np.uint32, values: Floats) ->
         best_row = np.int64(row) if value > best else best_row
         best = max(best, value)
     return best, int(best_row)
+
+
+@inline()
+def _copy_row(problem: Problem, state: np.uint32, row: int, chain: _Chain, place: int) -> None:
+    slot, leaving = np.int64(chain.start[place]), problem.ending[row]
+    for entry in range(np.uint32(problem.start[row]), np.uint32(problem.start[row + 1])):
+        if problem.successor[entry] != state:
+            chain.successor[slot], chain.probability[slot] = problem.successor[entry], problem.probability[entry]
+            leaving += problem.probability[entry]
+            slot += 1
+    chain.start[place + 1] = slot
+    repeats = 1 / leaving
+    chain.reward[place] = repeats * problem.reward[row]
+    for entry in range(chain.start[place], chain.start[place + 1]):
+        chain.probability[entry] *= repeats
+
+
+@inline()
+def _sweep_policy(chain: _Chain, states: Ints, values: Floats) -> float:
+    """Returns the largest change."""
+    change = 0.0
+    for place in range(len(states)):
+        state, value = np.uint32(states[place]), chain.reward[place]
+        for entry in range(chain.start[place], chain.start[place + 1]):
+            value += chain.probability[entry] * values[chain.successor[entry]]
+        change = max(change, abs(value - values[state]))
+        values[state] = value
+    return change

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.planning.core.answer import Start
 from tabular_rl.planning.core.bellman import advantages
 from tabular_rl.planning.core.end_components import end_components
 from tabular_rl.planning.core.errors import ConvergenceError
 from tabular_rl.planning.core.graph import can_reach, has_costs, marked, states_with
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import Problem
-from tabular_rl.planning.discounted.iteration import iterate
+from tabular_rl.planning.undiscounted.path_iteration import from_first_guess
 
 # With residuals this small, the expected steps fall by at least 0.9 along each row, which costs the bound only 11%.
 _STEPS_TOLERANCE = 0.1
@@ -98,7 +97,7 @@ def _by_longest_episodes(problem: Problem, known: _Residuals, monitor: Monitor) 
     has_residual = states_with(problem, known.gains > 0) | (known.losses > 0)
     counts = can_reach(problem, problem.allowed & ~has_residual[owners], has_residual)[owners]
     unpaid = problem.paying(np.zeros(problem.n_rows))
-    while (steps := _longest_episodes(problem, close, counts, known.rows, monitor)) is not None:
+    while (steps := _longest_episodes(problem, close, counts, monitor)) is not None:
         change, rounding = advantages(unpaid, steps, 1.0)
         rise = change + rounding
         rate = _least_rate(known.gains, rise)
@@ -111,13 +110,13 @@ def _by_longest_episodes(problem: Problem, known: _Residuals, monitor: Monitor) 
     return None
 
 
-def _longest_episodes(problem: Problem, usable: Bools, counts: Bools, rows: Ints, monitor: Monitor) -> Floats | None:
+def _longest_episodes(problem: Problem, usable: Bools, counts: Bools, monitor: Monitor) -> Floats | None:
     """Roughly the most expected steps that count, by usable rows, or `None` if they are endless or hard to find."""
     if has_costs(problem) and end_components(problem, usable)[1].any():  # Every loop that is left has a cost.
         return None
     counting = problem.paying(np.where(usable, counts, -np.inf))
     try:
-        estimate, _ = iterate(counting, 1.0, monitor.aside(_MOST_ITERATIONS), _STEPS_TOLERANCE, Start(rows=rows))
+        steps, _ = from_first_guess(counting, monitor.aside(_MOST_ITERATIONS), _STEPS_TOLERANCE)
     except ConvergenceError:
         return None
-    return estimate.values
+    return steps
