@@ -17,7 +17,8 @@ from tabular_rl.envs import (
     simulator_of,
 )
 from tabular_rl.grading import AnswerKey
-from tabular_rl.model import MDP, Discounted, Objective
+from tabular_rl.model import MDP, Discounted, Objective, StepMDP
+from tabular_rl.planning import expected_reward_range
 
 
 class TrainingEnv:
@@ -163,5 +164,8 @@ class _EnvironmentsTask(TaskSpec):
     def reward_range(self) -> tuple[float, float]:
         if self._source.key is None:
             return super().reward_range
-        rewards = simulator_of(self._source.key.mdp).reward
+        mdp = self._source.key.mdp
+        if isinstance(mdp, StepMDP):  # Its single rewards are not listed. The range widens as they are seen.
+            return expected_reward_range(mdp)
+        rewards = simulator_of(mdp).reward
         return float(rewards.min(initial=0.0)), float(rewards.max(initial=0.0))

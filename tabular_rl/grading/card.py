@@ -78,8 +78,8 @@ class Card:
         return math.nan if self.behaviour_policy is None else self._value_under(self.behaviour_policy, self.objective)
 
     def _value_under(self, policy: Policy, objective: Objective) -> float:
-        if policy is self.policy and objective == self.objective:
-            return self.value
+        if objective == self.objective:
+            return self.value if policy is self.policy else nan_on_failure(lambda: self.key.evaluation(policy).value)
         return nan_on_failure(lambda: evaluate_as_played(self.mdp, policy, objective).value)
 
     @cached_property

@@ -10,7 +10,7 @@ import numpy as np
 from tabular_rl.arrays import Bools
 from tabular_rl.grading.discount import learning_discount, require_distant_rewards_count
 from tabular_rl.grading.losses import state_losses
-from tabular_rl.grading.playing import evaluate_as_played
+from tabular_rl.grading.playing import evaluate_as_played, total_if_endless_play_loses
 from tabular_rl.model import MDP, Average, Discounted, FiniteHorizon, Objective, Policy, Total
 from tabular_rl.planning import (
     NEGLIGIBLE_SHARE,
@@ -18,9 +18,12 @@ from tabular_rl.planning import (
     Evaluation,
     Solution,
     TotalNotFiniteError,
+    absolute_return,
     can_terminate,
     checked_task,
     expectation,
+    expected_reward_range,
+    is_stored,
     least_size,
     optimal_values,
     solve,
@@ -66,6 +69,10 @@ class AnswerKey:
             best = solve(self.mdp, self._asked)
         except TotalNotFiniteError as error:
             return self._solution_without_finite_total(error)
+        except ConvergenceError:
+            if (endless := self._solution_of_endless_model()) is None:
+                raise
+            return endless
         if self._may_use_gain and best.value == -math.inf:
             return solve(self.mdp, Average())
         return best
@@ -83,8 +90,18 @@ class AnswerKey:
                 return best
         raise ValueError(f"{error.cause}; give a time limit, or pass objective=Discounted(...)") from None
 
+    def _solution_of_endless_model(self) -> Solution | None:
+        """Without the stored model, only a best gain other than 0 can show that the best total is infinite."""
+        if not self._may_use_gain or is_stored(self.mdp) or self.has_episodes:
+            return None
+        best = solve(self.mdp, Average())
+        return best if abs(best.value) > best.error_bound else None
+
     def evaluation(self, policy: Policy) -> Evaluation:
         """The policy's values under the graded objective."""
+        if isinstance(self.objective, Total) and not is_stored(self.mdp):
+            # The optimum of such a model is proved only if going on for ever loses without limit.
+            return total_if_endless_play_loses(self.mdp, policy, self.solution.policy)
         return evaluate_as_played(self.mdp, policy, self.objective)
 
     def gap(self, result: Evaluation) -> float:
@@ -94,11 +111,11 @@ class AnswerKey:
             return math.nan
         gap = best.value - result.value
         noise = best.error_bound + result.error_bound
-        if noise <= NEGLIGIBLE_SHARE * max(gap, self._smallest_difference):
+        if not is_stored(self.mdp) or noise <= NEGLIGIBLE_SHARE * max(gap, self._smallest_difference):
             return gap if gap > noise else 0.0
         # The two values are too large for their difference to be accurate. The losses give it without subtracting them.
         lost = float(state_losses(best, result.policy).loss.sum())
-        return lost if lost > min(noise, _ROUNDING * self._absolute_return) else 0.0
+        return lost if lost == 0 or lost > noise or lost > _ROUNDING * self._absolute_return else 0.0
 
     @cached_property
     def _smallest_difference(self) -> float:
@@ -107,8 +124,11 @@ class AnswerKey:
 
     @cached_property
     def _absolute_return(self) -> float:
-        """All that the optimal policy pays and earns: its value if each reward counted by its size."""
-        return -expectation(self.mdp.initial, self.solution.as_costs.values)
+        return absolute_return(self.solution)
+
+    @property
+    def _largest_reward(self) -> float:
+        return max(map(abs, expected_reward_range(self.mdp))) or 1.0
 
     def score(self, gap: float) -> float:
         """1 at a gap of 0, and 0 at the baseline's. Under `Total()` it then falls towards -1, for an infinite gap."""
@@ -129,6 +149,8 @@ class AnswerKey:
         try:
             return self.gap(self.evaluation(policy))
         except ConvergenceError:
+            if not is_stored(self.mdp):
+                return math.nan  # Only the stored model could tell, and the value and the gap stand without a score.
             if not isinstance(self.objective, Total):
                 raise
             return math.inf  # It takes too long to end for its value to be proved, so it is far past the cap.
@@ -147,11 +169,12 @@ class AnswerKey:
             constant_gaps.append(self._gap_of_baseline(constant))
         median_gap = sorted(constant_gaps)[mdp.n_actions // 2]
         gaps = [self._uniform_gap, median_gap]
-        largest_reward = float(np.abs(mdp.rewards).max()) or 1.0
+        if any(map(math.isnan, constant_gaps + gaps)) and not is_stored(mdp):
+            return math.nan
         if isinstance(self.objective, Total):
-            gaps.append(_WORST_BASELINE * (self._absolute_return or largest_reward))
+            gaps.append(_WORST_BASELINE * (self._absolute_return or self._largest_reward))
         # A baseline that is itself optimal gives no scale.
-        return min((gap for gap in gaps if 0 < gap < math.inf), default=largest_reward)
+        return min((gap for gap in gaps if 0 < gap < math.inf), default=0.0) or self._largest_reward
 
     @cached_property
     def has_episodes(self) -> bool:

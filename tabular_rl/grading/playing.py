@@ -3,8 +3,8 @@
 import numpy as np
 
 from tabular_rl.arrays import Floats, frozen
-from tabular_rl.model import MDP, Average, Objective, Policy
-from tabular_rl.planning import Evaluation, TotalNotFiniteError, evaluate, occupancy
+from tabular_rl.model import MDP, Average, Objective, Policy, Total
+from tabular_rl.planning import Evaluation, TotalNotFiniteError, evaluate, may_never_end, occupancy
 
 # About 4 GiB while the unrolled chain is built.
 MAX_UNROLLED_OUTCOMES = 2**26
@@ -33,6 +33,28 @@ def evaluate_as_played(mdp: MDP, policy: Policy, objective: Objective) -> Evalua
     at_first_step, at_second_step = unrolled.values.reshape(policy.horizon, -1)[:2]
     bias = None if unrolled.bias is None else unrolled.bias[: mdp.n_states]
     return Evaluation(mdp, objective, policy, at_first_step, unrolled.error_bound, bias, at_second_step)
+
+
+def total_if_endless_play_loses(mdp: MDP, policy: Policy, proper: Policy) -> Evaluation:
+    """`evaluate_as_played` under `Total()`, for a model that is not stored and in which going on for ever costs inf.
+
+    Args:
+        mdp: The model.
+        policy: The policy to evaluate.
+        proper: A deterministic policy that always ends.
+    """
+    policy = _for_every_step(Policy.of(mdp, policy, on_invalid="random"), Total())
+    if policy.horizon is not None or not (is_lost := may_never_end(mdp, policy)).any():
+        return evaluate_as_played(mdp, policy, Total())
+    if is_lost[~mdp.terminal].all():
+        return Evaluation(mdp, Total(), policy, frozen(np.where(is_lost, -np.inf, 0.0)), 0.0)
+    # The other states never lead to the lost ones, so their values stay the same if those are made to end.
+    if policy.is_deterministic:
+        ending = np.where(is_lost, proper.actions, policy.actions)
+    else:
+        ending = np.where(is_lost[:, None], proper.actions[:, None] == np.arange(mdp.n_actions), policy.probabilities)
+    result = evaluate(mdp, ending, Total())
+    return Evaluation(mdp, Total(), policy, frozen(np.where(is_lost, -np.inf, result.values)), result.error_bound)
 
 
 def occupancy_by_step(mdp: MDP, policy: Policy, objective: Objective) -> Floats:

@@ -8,10 +8,13 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.grading.key import AnswerKey
 from tabular_rl.jit import kernel
-from tabular_rl.planning import StepGaps
+from tabular_rl.model import StepMDP
+from tabular_rl.planning import StepGaps, is_stored
 
 # A gibibyte of optimal values, one for each step and state.
 MAX_TABLE_ENTRIES = 2**27
+# Making an (S, A) table of gaps takes about five tables of floats.
+_BYTES_PER_GAP = 5 * 8
 
 
 @kernel()
@@ -25,12 +28,16 @@ _tables: weakref.WeakKeyDictionary[AnswerKey, StepGaps | Floats | None] = weakre
 
 
 def _gap_table(key: AnswerKey) -> StepGaps | Floats | None:
-    """The gaps by step under a horizon, or `None` if there are too many. Otherwise they are an (S, A) array."""
+    """The gaps by step under a horizon, or `None` if there are too many. Otherwise an (S, A) array, if it fits."""
     horizon = key.objective.horizon
     if horizon is not None:
         fits = 0 < horizon * key.mdp.n_states <= MAX_TABLE_ENTRIES
-        return StepGaps(key.mdp, key.objective) if fits else None
-    best = key.solution
+        return StepGaps(key.solution) if fits else None
+    best, mdp = key.solution, key.mdp
+    if isinstance(mdp, StepMDP) and not is_stored(mdp):
+        fits = _BYTES_PER_GAP * mdp.action_mask.size <= mdp.max_memory
+        if not fits or best.bias is not None:  # A table of the gaps in bias needs the stored model.
+            return StepGaps(best)
     if best.bias is None:
         return best.action_gaps()
     # An action that gives up some of the gain loses at every later step.

@@ -14,6 +14,7 @@ from tabular_rl.grading.card import Card, graded
 from tabular_rl.grading.key import AnswerKey
 from tabular_rl.grading.regret import Regret
 from tabular_rl.jit import kernel
+from tabular_rl.planning import ConvergenceError, is_stored
 
 Row = dict[str, Any]
 """One checkpoint's measures, by name."""
@@ -100,7 +101,7 @@ class Tracker:
         row: Row = {"step": step}
         card = None
         if self._key is not None and self._regret is not None:
-            card = None if agent is None else graded(self._key, agent, self._observations)
+            card = None if agent is None else _card_if_provable(self._key, agent, self._observations)
             row |= _exact_measures(self._key, card)
             row["regret"] = self._regret.total if saw_every_step else math.nan
         row |= self._episode_means(are_known=saw_every_step)
@@ -112,6 +113,16 @@ class Tracker:
             return {"ep_rew_mean": math.nan, "ep_len_mean": math.nan}
         means = self._recent[: self._episodes].mean(axis=0)
         return {"ep_rew_mean": float(means[_RETURN]), "ep_len_mean": float(means[_LENGTH])}
+
+
+def _card_if_provable(key: AnswerKey, agent: object, observations: Observations) -> Card | None:
+    """Some policies can be evaluated only on a stored model. One that an agent passes through must not end its run."""
+    try:
+        return graded(key, agent, observations)
+    except ConvergenceError:
+        if is_stored(key.mdp):
+            raise
+        return None
 
 
 def _exact_measures(key: AnswerKey, card: Card | None) -> Row:

@@ -15,9 +15,12 @@ from tabular_rl.planning.analysis import (
 from tabular_rl.planning.arguments import checked_task
 from tabular_rl.planning.core.errors import ConvergenceError, TotalNotFiniteError
 from tabular_rl.planning.core.methods import LinearProgram, ModifiedPolicyIteration, PolicyIteration, ValueIteration
+from tabular_rl.planning.core.problem import is_stored
 from tabular_rl.planning.horizon.forward import distributions_by_step
 from tabular_rl.planning.linear_program.flows import FlowConstraints
 from tabular_rl.planning.occupancy_measure import flow_constraints, state_action_occupancy
+from tabular_rl.planning.reach import may_never_end
+from tabular_rl.planning.reward_sizes import absolute_return, expected_reward_range
 from tabular_rl.planning.solution import Evaluation, Solution, expectation
 from tabular_rl.planning.solver import evaluate, solve
 from tabular_rl.planning.step_gaps import StepGaps
@@ -49,11 +52,15 @@ __all__ = [  # noqa: RUF022
     # For other packages.
     "NEGLIGIBLE_SHARE",
     "StepGaps",
+    "absolute_return",
     "always_ends",
     "can_terminate",
     "checked_task",
     "depth",
     "distributions_by_step",
     "expectation",
+    "expected_reward_range",
+    "is_stored",
     "least_size",
+    "may_never_end",
 ]

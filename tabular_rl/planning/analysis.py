@@ -11,7 +11,9 @@ from tabular_rl.planning.chains.long_run import LongRun
 from tabular_rl.planning.core.graph import can_reach_end, reached_from, state_graph
 from tabular_rl.planning.core.problem import Problem, chain_from_matrix, problem_of
 from tabular_rl.planning.criteria import criterion_of
-from tabular_rl.planning.on_demand.sources import chain_of
+from tabular_rl.planning.on_demand.rows import MadeRows
+from tabular_rl.planning.on_demand.sources import chain_of, chain_source_of, source_of
+from tabular_rl.planning.reach import distances_from, leads_to_end, may_never_end
 from tabular_rl.planning.values import values_for_rewards
 
 
@@ -103,14 +105,18 @@ def reachable_states(mdp: MDP | MRP, policy: object = None) -> Bools:
 
 def always_ends(mdp: MDP, policy: Policy) -> bool:
     """Whether every episode of a stationary policy terminates, time limits aside."""
-    chain = chain_of(mdp, policy)
+    chain = chain_source_of(mdp, policy)
+    if isinstance(chain, MadeRows):
+        return not may_never_end(mdp, policy)[mdp.initial > 0].any()
     reached = reached_from(chain, chain.allowed, mdp.initial > 0)
     return bool(can_reach_end(chain, chain.allowed)[reached].all())
 
 
 def can_terminate(mdp: MDP) -> bool:
     """Whether any episode can terminate, under any policy."""
-    problem = problem_of(mdp)
+    problem = source_of(mdp)
+    if isinstance(problem, MadeRows):
+        return bool(leads_to_end(problem)[mdp.initial > 0].any())
     return problem.can_end and bool(can_reach_end(problem, problem.allowed)[mdp.initial > 0].any())
 
 
@@ -118,9 +124,12 @@ def depth(mdp: MDP) -> int:
     """The fewest steps from the start to the farthest state that can be reached."""
     from scipy.sparse.csgraph import dijkstra
 
-    problem = problem_of(mdp)
-    graph = state_graph(problem, problem.allowed)
-    distances = dijkstra(graph, indices=np.flatnonzero(mdp.initial), unweighted=True, min_only=True)
+    problem = source_of(mdp)
+    if isinstance(problem, MadeRows):
+        distances = distances_from(problem, mdp.initial > 0)
+    else:
+        graph = state_graph(problem, problem.allowed)
+        distances = dijkstra(graph, indices=np.flatnonzero(mdp.initial), unweighted=True, min_only=True)
     return int(distances[np.isfinite(distances)].max())
 
 

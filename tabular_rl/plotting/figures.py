@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from tabular_rl.arrays import Floats
 from tabular_rl.model import MDP, MRP, Average, Policy
-from tabular_rl.planning import Evaluation
+from tabular_rl.planning import Evaluation, is_stored
 from tabular_rl.plotting import charts, maps
 from tabular_rl.plotting.canvas import new_figure, plain
 from tabular_rl.plotting.heat_maps import heat_maps_of
@@ -91,9 +91,11 @@ def _evaluation_layout(result: Evaluation) -> _Layout:
 
 def _card_layout(card: _Card) -> _Layout:
     result = card.evaluation
-    largest = card.losses[np.isfinite(card.losses)].max(initial=0.0)
-    losses = np.where(card.losses > _FAINTEST_LOSS * largest, card.losses, 0.0)
-    panels = [*_evaluation_panels(result), _state_panel(result.mdp, losses, None, "value lost here", "Reds")]
+    panels = _evaluation_panels(result)
+    if is_stored(result.mdp):  # Otherwise the losses may not fit in memory.
+        largest = card.losses[np.isfinite(card.losses)].max(initial=0.0)
+        losses = np.where(card.losses > _FAINTEST_LOSS * largest, card.losses, 0.0)
+        panels.append(_state_panel(result.mdp, losses, None, "value lost here", "Reds"))
     step = "" if card.policy.horizon is None else ", first step drawn"
     return _Layout(result.mdp, panels, f"Score {card.score:.3g}, gap {card.gap:.3g}\n{result.objective}{step}")
 
