@@ -11,7 +11,8 @@ import tabular_rl
 from tabular_rl import MDP, Average, FiniteHorizon, Policy, from_step, grade
 from tabular_rl.agents import PolicyIterationAgent, collect
 from tabular_rl.bench import benchmark
-from tabular_rl.grading import AnswerKey
+from tabular_rl.envs import Observations
+from tabular_rl.grading import AnswerKey, Tracker
 from tabular_rl.grading.regret import Regret
 from tabular_rl.planning import always_ends, can_terminate, depth
 
@@ -130,10 +131,14 @@ def test_what_needs_the_stored_model_is_nan_or_says_so():
         card.worst_states()
     assert tabular_rl.plot(card).axes
 
-    results = benchmark([mdp], ["random", "q-learning"], steps=5, seeds=2, objective=Average(), workers=1)
-    assert len(results.final) == 4
-    assert results.final["regret"].notna().all()
-    assert "q-learning" in str(results)
+    with pytest.raises(ValueError, match="max_memory"):
+        benchmark([mdp], ["random"], steps=5, objective=Average(), workers=1)
+
+    rows = []
+    tracker = Tracker(card.key, Observations(3), lambda row, _: rows.append(row))
+    tracker.checkpoint(0, [0, 0, 0])
+    tracker.checkpoint(0, [1, 1, 1])
+    np.testing.assert_allclose([row["gap"] for row in rows], [math.nan, card.gap])
 
 
 def test_the_planning_agent_is_optimal_and_its_episodes_end():

@@ -16,6 +16,7 @@ from tabular_rl.bench.study.task import answer_key
 from tabular_rl.data import Steps
 from tabular_rl.envs import native_env
 from tabular_rl.grading import Card, Row, Tracker, checkpoint_steps
+from tabular_rl.planning import is_stored
 
 # The final policy is kept only to be drawn. Beyond a 200 by 200 grid it would swell every record and show little.
 _MOST_PICTURED_STATES = 40_000
@@ -82,6 +83,8 @@ def _run(job: Job, report: Callable[[Row], None], additions: Additions | None) -
             if job.is_stored:
                 inputs = stack.enter_context(recording_inputs())
         build_and_train(factory, job.task, env, agent_seed, marks, tracker)
+    if tracker.last_card is None and len(tracker.rows) == len(marks) and not is_stored(env.mdp):
+        raise ValueError("the agent's last policy can be graded only if the model is stored; raise its max_memory")
     if tracker.last_card is None or len(tracker.rows) != len(marks):
         raise ValueError(f"the agent stopped for {len(tracker.rows)} of its {len(marks)} checkpoints")
 

@@ -13,7 +13,7 @@ from tabular_rl.bench.study.grids import Spec
 from tabular_rl.envs import TabularMDPEnv
 from tabular_rl.grading import AnswerKey
 from tabular_rl.model import Objective
-from tabular_rl.planning import ConvergenceError
+from tabular_rl.planning import ConvergenceError, is_stored
 from tabular_rl.specs import default_label, open_env
 
 # Enough for most benchmarks, while the solutions of large models are not kept for ever.
@@ -70,6 +70,8 @@ class Task:
                     "even the best value is -inf, so give a discount, a horizon or Average() as the objective"
                 )
             key.score(0.0)
+            if not is_stored(key.mdp) and np.isnan(key.score(1.0)):
+                raise ValueError("the baselines of its scores need the stored model; raise its max_memory")
         except (ValueError, ConvergenceError) as error:
             raise ValueError(f"cannot grade {self.label}: {error}") from None
 
