@@ -12,6 +12,7 @@ from tabular_rl.planning.arithmetic.bounded import Bounded
 from tabular_rl.planning.arithmetic.fixed_point import FixedPoint
 from tabular_rl.planning.chains.krylov import Krylov
 from tabular_rl.planning.core.bellman import advantages
+from tabular_rl.planning.core.components import strong_components
 from tabular_rl.planning.core.graph import flow_order
 from tabular_rl.planning.core.problem import EPS, Problem, chain_from_matrix
 
@@ -74,7 +75,7 @@ class Iterative:
 
 def rough_visits(chain: Problem, start: Floats, most_iterations: float) -> Floats:
     """A guess at the visits from (S,) start weights, which is good only for finding much visited states."""
-    upstream_first = flow_order(chain, start)[::-1].copy()
+    upstream_first = strong_components(chain).order[::-1].copy()
     krylov = Krylov(_transposed(chain), _NEARLY_ONE, upstream_first)
     krylov.load(np.arange(chain.n_states))
     visits = krylov.solve(start, _REDUCTION_FOR_GUESS, most_iterations)

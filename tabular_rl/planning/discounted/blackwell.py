@@ -1,14 +1,25 @@
 """A first policy for the undiscounted objectives, under which a poor one can take astronomically long to end."""
 
+import numpy as np
+
 from tabular_rl.arrays import Ints
-from tabular_rl.planning.core.bellman import myopic_rows
+from tabular_rl.planning.core.answer import COLD
 from tabular_rl.planning.core.errors import ConvergenceError
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import Problem
-from tabular_rl.planning.discounted.iteration import iterate
+from tabular_rl.planning.discounted.approximation import Residuals
+from tabular_rl.planning.discounted.estimate import Estimate
+from tabular_rl.planning.discounted.iteration import repeat
+from tabular_rl.planning.discounted.long_chains import Damping, rerouted
+from tabular_rl.planning.discounted.policy_iteration import PolicyEvaluation
+from tabular_rl.planning.discounted.stopping import StoppingRule
 
-# Near enough to 1 for nearly every model, while doubles still resolve ten digits of each reward.
-_DISCOUNT_NEAR_ONE = 1 - 1e-6
+# A horizon that is long enough for nearly every small model, while doubles still resolve ten digits of each reward.
+_LEAST_HORIZON = 1e6
+# A drift along a chain takes a few steps for each state, and the horizon should be far longer than that.
+_HORIZON_PER_STATE = 100
+# Most solves have fewer slow iterations than this. Rerouting is tried then, and whenever their number has doubled.
+_SLOW_BEFORE_REROUTING = 4
 
 
 def nearly_blackwell_rows(problem: Problem, monitor: Monitor) -> Ints:
@@ -17,8 +28,44 @@ def nearly_blackwell_rows(problem: Problem, monitor: Monitor) -> Ints:
     Some policy is optimal at all discounts near enough to 1, and it has the best gain and bias too (Blackwell
     optimality; Puterman 1994, section 10.1).
     """
+    return nearly_blackwell(problem, monitor).rows
+
+
+def nearly_blackwell(problem: Problem, monitor: Monitor) -> Estimate:
+    """That policy, with its values, which are a guess at the bias up to a constant. Nothing is proved of either."""
+    discount = 1 - 1 / max(_LEAST_HORIZON, _HORIZON_PER_STATE * problem.n_states)
+    estimate = Estimate(problem, discount, COLD)
     try:
-        estimate, _ = iterate(problem, _DISCOUNT_NEAR_ONE, monitor.aside())
+        repeat(
+            _SteeredEvaluation(estimate),
+            estimate,
+            estimate.policy_residuals(),
+            StoppingRule(estimate, None),
+            monitor.aside(),
+        )
     except ConvergenceError:
-        return myopic_rows(problem)
-    return estimate.rows
+        return Estimate(problem, discount, COLD)
+    return estimate
+
+
+class _SteeredEvaluation(PolicyEvaluation):
+    """Applies the remedies of `long_chains.py` to each new policy before it is evaluated."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        super().__init__(estimate, None, exact=False)
+        self._damping = Damping(estimate.rows)
+        self._slow_iterations = 0
+        self._next_rerouting = _SLOW_BEFORE_REROUTING
+
+    def evaluate(self, residuals: Residuals, rule: StoppingRule) -> None:
+        estimate = self._estimate
+        rows = self._damping.damped(estimate.rows, estimate.residual)
+        self._slow_iterations += self._damping.is_creeping
+        if self._slow_iterations == self._next_rerouting:
+            self._next_rerouting *= 2
+            rows = rerouted(estimate.problem, estimate.discount, rows)
+        if not np.array_equal(rows, estimate.rows):
+            estimate.follow(rows)
+            # As for a last policy: a close evaluation, and no Gauss-Seidel sweeps, which would undo the remedy.
+            residuals = estimate.policy_residuals()._replace(changed=0)
+        super().evaluate(residuals, rule)

@@ -1,7 +1,8 @@
 """Average reward by multichain policy iteration, continued to the best bias (Puterman 1994, sections 9.2 and 10.3).
 
-The method only proposes the first policy. The error bound is the distance from the last policy's gain to an upper
-bound on any policy's, which `_prove` takes from the bias, and `gain_bound.py` tightens if need be (docs/bounds.md).
+The method only proposes the first policy, and `single_gain.py` settles most models from there. The rest need the fixed
+point here. The error bound is the distance from the last policy's gain to an upper bound on any policy's, which
+`_prove` takes from the bias, and `gain_bound.py` tightens if need be (docs/bounds.md).
 """
 
 from typing import NamedTuple, assert_never
@@ -9,11 +10,11 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
-from tabular_rl.planning.arithmetic.fixed_point import RESOLUTION, FixedPoint
+from tabular_rl.planning.arithmetic.fixed_point import FixedPoint
 from tabular_rl.planning.chains.long_run import Gain, LongRun
 from tabular_rl.planning.chains.verified_iteration import ACCURACY
 from tabular_rl.planning.core.answer import COLD, Start
-from tabular_rl.planning.core.bellman import best_rows, greedy_backup, myopic_rows
+from tabular_rl.planning.core.bellman import greedy_backup
 from tabular_rl.planning.core.end_components import end_components
 from tabular_rl.planning.core.errors import StateError
 from tabular_rl.planning.core.graph import UNREACHED
@@ -28,16 +29,13 @@ from tabular_rl.planning.core.methods import (
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.precise_bellman import precise_advantages, relative_rounding
 from tabular_rl.planning.core.problem import EPS, Problem
-from tabular_rl.planning.discounted.blackwell import nearly_blackwell_rows
+from tabular_rl.planning.discounted.blackwell import nearly_blackwell
 from tabular_rl.planning.linear_program.policies import average_rows
 from tabular_rl.planning.undiscounted.gain_bound import UNDERFLOW_MARGIN, best_gains
-from tabular_rl.planning.undiscounted.precise_iteration import LEAST_GAIN
 from tabular_rl.planning.undiscounted.relative_value_iteration import relative_value_iteration
+from tabular_rl.planning.undiscounted.single_gain import solve_single_gain
+from tabular_rl.planning.undiscounted.ties import TIE, possibly_best, widths_of_ties
 
-# Gains or biases that differ by this share of their size may be equal but for rounding.
-_TIE = 1024 * EPS
-# But biases of 1e15 that differ by 1 are not tied: a tie is at most this share of what one step changes.
-_WIDEST_TIE = 1e-6
 # Iteration stops after this many policies in a row that raise neither the gain nor the bias.
 _PATIENCE = 10
 
@@ -62,54 +60,74 @@ class _Evaluated(NamedTuple):
 
 
 class _Proof(NamedTuple):
-    """(S,) bounds on the errors of a policy's gains, and an upper bound on the gain of any policy from any state."""
+    """What a policy's bias proves.
+
+    Attributes:
+        errors: (S,) bounds on the errors of its gains.
+        highest_gain: An upper bound on the gain of any policy from any state.
+        rates: Upper bounds on `reward + P bias - bias` of every row, or the rewards if the bias overflows.
+    """
 
     errors: Floats
     highest_gain: float
+    rates: Floats
 
 
 def solve_average(
     problem: Problem, monitor: Monitor, tol: float | None = None, start: Start = COLD, method: Method = DEFAULT_METHOD
 ) -> AverageSolution:
-    """Each gain is accurate relative to the long-run average of the sizes of its rewards, whatever `tol` is.
+    """Without a `tol`, each gain is accurate relative to the long-run average of the sizes of its rewards."""
+    rows, values = _first_guess(problem, monitor, start, method)
+    if not (isinstance(method, PolicyIteration) and method.textbook):
+        with np.errstate(all="ignore"):  # An attempt that diverges fails its checks.
+            rows, single = solve_single_gain(problem, rows, values, monitor, tol)
+        if single is not None:
+            return AverageSolution(np.full(len(rows), single.gain), rows, np.full(len(rows), single.error), single.bias)
+    return _solve_multichain(problem, rows, monitor, tol)
 
-    A `tol` only makes it tighten, at some cost, a proof that does not reach it.
-    """
+
+def _solve_multichain(problem: Problem, first_rows: Ints, monitor: Monitor, tol: float | None) -> AverageSolution:
     if problem.is_chain:
-        only = _evaluate(problem, np.arange(problem.n_states), monitor)
+        only = _evaluate(problem, first_rows, monitor)
         return AverageSolution(only.gain.values, only.rows, _prove(problem, only).errors, only.bias)
 
-    best = _iterate(problem, _first_rows(problem, monitor, start, method), monitor)
-    errors, highest_gain = _prove(problem, best)
+    best = _iterate(problem, first_rows, monitor)
+    errors, highest_gain, rates = _prove(problem, best)
     upper_bound = np.full(problem.n_states, highest_gain)
     acceptable = ACCURACY * np.abs(best.gain.values) + best.gain.errors + UNDERFLOW_MARGIN + problem.reward_error
     if tol is not None:
         acceptable = np.minimum(acceptable, tol / 2)  # The other half is for `errors`.
-    if not (upper_bound - best.gain.values <= acceptable).all():
+    enough = best.gain.values + acceptable
+    if not (upper_bound <= enough).all():
         # One bound for all states is too weak where their gains differ. The search may also find a better policy.
-        by_state, rows = best_gains(problem, best.rows, monitor.aside())
+        share_of_tol = None if tol is None else tol / 4  # Both the bound and the policy found may be this far out.
+        by_state, rows = best_gains(problem, best.rows, rates, enough, monitor.aside(), share_of_tol)
         upper_bound = np.minimum(upper_bound, by_state)
-        found_gain = LongRun(problem.chain(rows)).gain(problem.reward[rows])
-        if _falls_short(best.gain, found_gain):
+        is_proved = (upper_bound <= enough).all()
+        if not is_proved and _falls_short(best.gain, LongRun(problem.chain(rows)).gain(problem.reward[rows])):
             best = _iterate(problem, rows, monitor)
             errors = _prove(problem, best).errors
     shortfall = np.maximum(upper_bound - best.gain.values, 0.0)
     return AverageSolution(best.gain.values, best.rows, shortfall + errors, best.bias)
 
 
-def _first_rows(problem: Problem, monitor: Monitor, start: Start, method: Method) -> Ints:
+def _first_guess(problem: Problem, monitor: Monitor, start: Start, method: Method) -> tuple[Ints, Floats]:
+    """A policy, and a guess at its bias."""
+    values = np.zeros(problem.n_states) if start.values is None else start.values
+    if problem.is_chain:
+        return np.arange(problem.n_states), values
     match method:
         case LinearProgram():
-            return average_rows(problem)
+            return average_rows(problem), values
         case ValueIteration() | ModifiedPolicyIteration():
-            return relative_value_iteration(problem, method.sweeps, monitor, start)
+            return relative_value_iteration(problem, method.sweeps, monitor, start), values
         case PolicyIteration():
             if start.rows is not None:
-                return start.rows.astype(np.int64)
-            if start.values is not None:
-                _, rows = greedy_backup(problem, start.values, 1.0)
-                return rows
-            return myopic_rows(problem) if method.textbook else nearly_blackwell_rows(problem, monitor)
+                return start.rows.astype(np.int64), values
+            if start.values is not None or method.textbook:
+                return greedy_backup(problem, values, 1.0)[1], values
+            estimate = nearly_blackwell(problem, monitor)
+            return estimate.rows, estimate.values
         case _:
             assert_never(method)
 
@@ -164,7 +182,7 @@ def _falls_short(gain: Gain, other: Gain) -> bool:
 def _has_higher_bias(policy: _Evaluated, other: _Evaluated) -> bool:
     if policy.precise_bias is None or other.precise_bias is None:
         return policy.precise_bias is not None
-    return bool((policy.bias - other.bias > _TIE * np.abs(other.bias)).any())
+    return bool((policy.bias - other.bias > TIE * np.abs(other.bias)).any())
 
 
 def _improved(problem: Problem, current: _Evaluated) -> Ints:
@@ -178,7 +196,7 @@ def _improved(problem: Problem, current: _Evaluated) -> Ints:
 
     gains = FixedPoint.zeros(problem.n_states)
     gains.add(gain.values)
-    gain_ties = _TIE * np.abs(gain.values) + 2 * gain.errors
+    gain_ties = TIE * np.abs(gain.values) + 2 * gain.errors
     is_best, choice = _best_among(problem.allowed, unpaid, gains, gain_ties)
 
     if bias is not None:
@@ -202,19 +220,14 @@ def _best_among(
     """The candidate rows whose advantage may be their state's highest, and the one whose advantage is surest."""
     gains, errors = precise_advantages(problem, values, ties)
     gains[~candidates] = -np.inf
-    margin = LEAST_GAIN * errors + RESOLUTION
-    at_least = gains - margin
-    choice = best_rows(problem, at_least)
-    to_reach = at_least[choice] - noise
-    return gains + margin >= to_reach[problem.owners()], choice
+    return possibly_best(problem, gains, errors, noise)
 
 
 def tie_widths(problem: Problem, rows: Ints, values: FixedPoint) -> Floats:
     """For each state, the largest difference from its value that counts as a tie."""
     chain = problem.chain(rows)
     _, errors = precise_advantages(chain, values)
-    step_size = errors / relative_rounding(chain)  # The absolute reward, plus the mean absolute change in value.
-    return np.asarray(np.minimum(_TIE * (np.abs(values.rounded()) + step_size), _WIDEST_TIE * step_size))
+    return widths_of_ties(values.rounded(), errors / relative_rounding(chain))
 
 
 def _prove(problem: Problem, policy: _Evaluated) -> _Proof:
@@ -225,16 +238,19 @@ def _prove(problem: Problem, policy: _Evaluated) -> _Proof:
     rows, long_run, gain, bias, _ = policy
     can_recur = end_components(problem, problem.allowed)[1] if problem.can_end else problem.allowed
     highest = float(problem.reward.max(where=can_recur, initial=-np.inf))
-    errors = gain.errors
+    errors, upper_rates = gain.errors, problem.reward
     if bias is not None:
         balanced_bias = long_run.balanced(bias, gain.excess(problem.reward[rows]))
         rates, rounding = precise_advantages(problem, balanced_bias)
-        highest = min(highest, float((rates + rounding).max(where=can_recur, initial=-np.inf)))
+        upper_rates = rates + rounding
+        highest = min(highest, float(upper_rates.max(where=can_recur, initial=-np.inf)))
 
         recurrent = rows[long_run.component != UNREACHED]
-        own_highest = (rates + rounding)[recurrent].max(initial=0.0 if problem.can_end else -np.inf)
+        own_highest = upper_rates[recurrent].max(initial=0.0 if problem.can_end else -np.inf)
         own_lowest = (rates - rounding)[recurrent].min(initial=0.0 if problem.can_end else np.inf)
         errors = np.minimum(errors, np.maximum(own_highest - gain.values, gain.values - own_lowest))
     if problem.can_end:
         highest = max(highest, 0.0)
-    return _Proof(errors + EPS * np.abs(gain.values) + problem.reward_error, highest + problem.reward_error)
+    return _Proof(
+        errors + EPS * np.abs(gain.values) + problem.reward_error, highest + problem.reward_error, upper_rates
+    )

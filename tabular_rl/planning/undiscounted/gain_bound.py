@@ -24,26 +24,47 @@ from tabular_rl.planning.undiscounted.shortest_path import solve_shortest_path
 UNDERFLOW_MARGIN = 1e-220
 
 
-def best_gains(problem: Problem, rows: Ints, monitor: Monitor) -> tuple[Floats, Ints]:
-    """An upper bound on each state's best gain, and a policy that comes within rounding of it.
+def best_gains(
+    problem: Problem, rows: Ints, rates: Floats, enough: Floats, monitor: Monitor, tol: float | None
+) -> tuple[Floats, Ints]:
+    """An upper bound on each state's best gain, and a policy that comes within rounding of it, or within `tol`.
 
-    `rows` is a policy to start from.
+    Args:
+        problem: The problem.
+        rows: A policy to start from.
+        rates: Upper bounds on `reward + P h - h` of every row, for any `h`.
+        enough: (S,) gains that are as good as those of `rows`. A component that cannot exceed them is not searched.
+        monitor: Counts the iterations of the search.
+        tol: As for `solve_shortest_path`.
     """
     component, inside = end_components(problem, problem.allowed)
-    search = _ComponentSearch(problem, component, inside)
-    search.run(rows, monitor)
+    of_row = component[problem.owners()[inside]]
+    odoni_bounds = np.minimum(_greatest(of_row, rates[inside]), _greatest(of_row, problem.reward[inside]))
+    bounds: Floats = np.asarray(odoni_bounds + problem.reward_error + UNDERFLOW_MARGIN)
+    best_rows = np.where(component == UNREACHED, ENDED, rows)
+    if not (per_state(component, bounds, outside=-np.inf) <= enough).all():
+        search = _ComponentSearch(problem, component, inside)
+        search.run(rows, monitor)
+        bounds, best_rows = search.upper_bounds(), search.best_rows
 
     # In the quotient, the only reward is a component's best gain, for settling in it.
     every_state = np.ones(problem.n_states, dtype=bool)
-    quotient = collapse(problem.unpaid(), every_state, problem.allowed & ~inside, component, search.upper_bounds())
+    quotient = collapse(problem.unpaid(), every_state, problem.allowed & ~inside, component, bounds)
     with renumbered(quotient.name):
-        solved = solve_shortest_path(quotient.problem, monitor.aside())
+        solved = solve_shortest_path(quotient.problem, monitor.aside(), tol=tol)
 
     chosen = quotient.source[solved.rows]
     settles = chosen[quotient.name] == ENDED
-    staying_rows = np.where(settles, search.best_rows, ENDED)
+    staying_rows = np.where(settles, best_rows, ENDED)
     upper_bounds = (solved.values + solved.errors)[quotient.name]
     return upper_bounds, lifted_rows(problem, chosen, inside, staying_rows, rows)
+
+
+def _greatest(component: Ints, numbers: Floats) -> Floats:
+    """The greatest of the numbers in each component."""
+    greatest = np.full(component.max(initial=UNREACHED) + 1, -np.inf)
+    np.maximum.at(greatest, component, numbers)
+    return greatest
 
 
 class _ComponentSearch:
@@ -85,8 +106,7 @@ class _ComponentSearch:
 
     def upper_bounds(self) -> Floats:
         """After `run`, a bound on each component's best gain, which is also at most its largest reward."""
-        largest_reward = np.full(len(self._levels), -np.inf)
-        np.maximum.at(largest_reward, self._row_component[self._inside], self._raised_reward[self._inside])
+        largest_reward = _greatest(self._row_component[self._inside], self._raised_reward[self._inside])
         proved = self._levels + self._share * np.abs(self._levels)
         return np.asarray(np.minimum(proved, largest_reward) + self._reward_error)
 

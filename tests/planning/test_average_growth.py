@@ -1,0 +1,91 @@
+"""The average reward on long chains: the work must not grow with their length, nor the answer depend on the way."""
+
+import growth_average
+import models
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tabular_rl import MDP, Average, evaluate, solve
+from tabular_rl.planning.chains import krylov
+from tabular_rl.planning.core.monitor import Monitor
+from tabular_rl.planning.undiscounted import average, gain_bound
+
+KINDS = growth_average.KINDS
+WITH_ONE_GAIN = [name for name in KINDS if name not in ("ruin", "multichain")]
+
+
+def refuse(*_, **__):
+    raise AssertionError("a dearer method was needed")
+
+
+@pytest.mark.parametrize("name", [name for name in WITH_ONE_GAIN if name != "tandem"])
+def test_a_long_chain_takes_few_iterations_and_no_fixed_point(name, monkeypatch):
+    """Plain policy iteration takes from sixty to hundreds on the admission queue, the repair shop and the river."""
+    steps, krylov_steps = [], []
+    bicgstab = krylov._bicgstab
+
+    def counted(*arguments):
+        norm, count = bicgstab(*arguments)
+        krylov_steps.append(count)
+        return norm, count
+
+    monkeypatch.setattr(Monitor, "step", lambda *_: steps.append(1))
+    monkeypatch.setattr(krylov, "_bicgstab", counted)
+    monkeypatch.setattr(average, "LongRun", refuse)
+    mdp = KINDS[name](20_000)
+    best = solve(mdp, Average())
+    assert len(steps) <= 40
+    assert sum(krylov_steps) <= 400
+    assert best.error_bound <= 1e-9
+    assert_allclose(evaluate(mdp, best.policy, Average()).values, best.values, rtol=1e-12)
+
+
+@pytest.mark.parametrize("tol", [None, 1e-6])
+@pytest.mark.parametrize("name", WITH_ONE_GAIN)
+def test_doubles_agree_with_fixed_point(name, tol, monkeypatch):
+    mdp = KINDS[name](400)
+    best = solve(mdp, Average(), tol=tol)
+    monkeypatch.setattr(average, "solve_single_gain", lambda _, rows, *__: (rows, None))
+    precise = solve(mdp, Average())
+    assert np.abs(best.values - precise.values).max() <= best.error_bound + precise.error_bound
+    assert_allclose(best.bias, precise.bias, rtol=1e-10, atol=tol or 1e-10)
+
+
+def test_a_queue_whose_bias_is_too_large_for_one_double():
+    """The length is geometric with a mean of 1.5, and the bias is `-1000 * s * (s + 1) / 0.4` plus a constant."""
+    size = 20_000
+    length = np.arange(size)
+    mdp = growth_average.walk(size, [-1, 0, 1], [(0.5, 0.3 - 0.1, 0.3)], -1000.0 * length[:, None])
+    result = evaluate(mdp, None, Average(), tol=1e-6)
+    assert np.abs(result.values + 1500).max() <= result.error_bound <= 1e-6
+    bias = -1000 * length * (length + 1) / 0.4
+    assert_allclose(result.bias[:-100], (bias - 0.4 * 0.6**length @ bias)[:-100], rtol=1e-10)
+
+
+@pytest.mark.parametrize("tol", [None, 1e-3])
+def test_of_two_loops_with_one_gain_it_settles_in_that_with_the_better_bias(tol):
+    """State 0 can stay for 1 a step, or go round by state 1 for 2 and then 0, which is ahead half of the time."""
+    reached = np.array([[0, 1], [0, 0]])[:, :, None]
+    mdp = MDP(models.from_successors(reached, 1.0, None, None).transitions, [[1.0, 2.0], [0.0, 0.0]])
+    best = solve(mdp, Average(), tol=tol, warm_start=solve(mdp.replace(rewards=[[3.0, 2.0], [0, 0]]), Average()).policy)
+    assert best.policy.actions[0] == 1
+    assert_allclose(best.bias, [0.5, -0.5])
+
+
+def test_a_warm_start_leaves_no_trace_in_the_bias_of_a_loop_beside_an_end():
+    mdp = MDP.from_outcomes([0, 1, 1], [0, 0, 1], [0, 1, 1], 1.0, [0.0, 1.0, 0.5], [False, True, True])
+    assert_allclose(solve(mdp, Average(), warm_start=[7.0, 0.0]).bias, [0, 1], atol=1e-12)
+
+
+def test_an_action_that_may_end_is_judged_by_the_true_bias():
+    """Staying pays 0 for ever and ending pays 1, whatever constant the first guess adds to the bias."""
+    mdp = MDP.from_outcomes([0, 0], [0, 1], [0, 0], 1.0, [0.0, 1.0], [False, True])
+    assert solve(mdp, Average(), warm_start=[7.0]).bias[0] == 1
+
+
+def test_regions_with_different_gains_are_proved_by_the_bias(monkeypatch):
+    monkeypatch.setattr(gain_bound, "_ComponentSearch", refuse)
+    best = solve(KINDS["multichain"](1000), Average())
+    assert np.ptp(best.values) > 0.5
+    assert best.error_bound < 1e-9
