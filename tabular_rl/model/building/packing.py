@@ -11,6 +11,7 @@ from tabular_rl.model.outcomes import Outcomes
 
 # A piece of this many entries fits in the cache, and takes far longer than the calls that it needs.
 _ENTRIES_IN_A_PIECE = 2**17
+UNSORTED = -1
 
 
 class Tensor(Protocol):
@@ -42,7 +43,14 @@ class Room(Protocol):
 
 class Copier(Protocol):
     def __call__(self, first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats, /) -> int:
-        """Writes the rows of some states from `entry` on, and where each ends. Returns where the last one ends."""
+        """Writes the rows of some states from `entry` on, and where each ends.
+
+        Returns where the last one ends, or `UNSORTED` if it gives up on putting a row in order.
+        """
+
+
+class UnsortedError(Exception):
+    """A `Copier` gave up."""
 
 
 class _Block(NamedTuple):
@@ -70,11 +78,16 @@ def packed(n_states: int, n_actions: int, room: Room, copy: Copier, work: int, s
         for low in range(first, stop, states_in_a_piece):
             high = min(low + states_in_a_piece, stop)
             entry, end = end, int(copy(low, high, end, *outcomes[:3]))
+            if end == UNSORTED:
+                break
             if summary is not None:
                 summarise_states(low, high, n_actions, entry, *outcomes[:3], *summary, True)
         return _Block(slice(first * n_actions, stop * n_actions), begin, end)
 
-    _close_gaps(outcomes, in_threads(fill, n_states, work + len(start)))
+    blocks = in_threads(fill, n_states, work + len(start))
+    if any(block.end == UNSORTED for block in blocks):
+        raise UnsortedError  # Only now, so that no thread goes on writing to the summary.
+    _close_gaps(outcomes, blocks)
     return outcomes
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from tabular_rl.arrays import Array, Bools, Floats, Ints, read_only
 from tabular_rl.checks import numeric_array
 from tabular_rl.jit import in_threads, inline, kernel
-from tabular_rl.model.building.packing import packed
+from tabular_rl.model.building.packing import UNSORTED, UnsortedError, packed
 from tabular_rl.model.building.row_summary import RowSummary
 from tabular_rl.model.outcomes import Outcomes
 
@@ -16,10 +16,6 @@ _UNSIGNED = {np.dtype(np.int32): np.uint32, np.dtype(np.int64): np.uint64}
 # Sorting here takes quadratic time, so longer rows are left to SciPy.
 _LONGEST_SORTED = 16
 _ONE = np.uint64(1)
-
-
-class _NeedsSortingError(Exception):
-    """A long row is out of order, or has a next state twice."""
 
 
 class SparseTensor:
@@ -35,19 +31,15 @@ class SparseTensor:
         self._start, self._columns, self._values = _stacked(blocks)
 
     def read(self, wanted: Bools, summary: RowSummary | None) -> Outcomes:
+        state_step, action_step = self._state_step, self._action_step
         given = (read_only(self._start), read_only(self._columns), read_only(self._values))
 
         def copy(first: int, stop: int, entry: int, start: Ints, next_state: Ints, values: Floats) -> int:
-            end = _copy_rows(
-                first, stop, wanted, self._state_step, self._action_step, *given, entry, start, next_state, values
-            )
-            if end < 0:
-                raise _NeedsSortingError
-            return end
+            return _copy_rows(first, stop, wanted, state_step, action_step, *given, entry, start, next_state, values)
 
         try:
             return packed(self.n_states, self.n_actions, self._room, copy, len(self._values), summary)
-        except _NeedsSortingError:
+        except UnsortedError:
             pass
         matrix = self._sorted()
         self._start, self._columns, self._values = matrix.indptr, matrix.indices, matrix.data
@@ -172,7 +164,7 @@ def _copy_rows(
     next_state: Ints,
     values: Floats,
 ) -> int:
-    """A `Copier`, which gives up and returns -1 at a row that is too long to sort."""
+    """A `Copier`, which gives up at a row that is too long to sort."""
     n_actions = wanted.shape[1]
     end = np.uint64(first_entry)
     for state in range(first, stop):
@@ -189,7 +181,7 @@ def _copy_rows(
                     end += _ONE
                 if not is_ordered:
                     if end - begin > _LONGEST_SORTED:
-                        return -1
+                        return UNSORTED
                     end = _sort_and_merge(given_columns, given_values, given, next_state, values, begin, end)
             start[np.uint64(state * n_actions + action + 1)] = end
     return np.int64(end)  # type: ignore[return-value]
