@@ -17,7 +17,8 @@ INTRODUCTION = """# The catalogue
 
 Make an entry with `gym.make(id, **parameters)`, or get its `MDP` from the function of the same name in
 `tabular_rl.envs.catalogue`. Every id also takes `discount`, `time_limit`, `initial` and the
-[environment's options](environments.md). An entry refuses sizes with more than 200 million outcomes.
+[environment's options](environments.md). An entry refuses sizes with more than 200 million outcomes, except for
+`perishable_inventory` and `criss_cross`, which are made [from a step function](step_functions.md).
 
 Optimal values are from the start distribution, under the entry's default objective. Pictures show that optimum, at the
 first step if it depends on the step. `make gallery` writes this page.

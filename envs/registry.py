@@ -40,6 +40,8 @@ CATALOGUE = {
     "tabular_rl/Inventory-v0": "inventory",
     "tabular_rl/MachineReplacement-v0": "machine_replacement",
     "tabular_rl/TandemQueues-v0": "tandem_queues",
+    "tabular_rl/PerishableInventory-v0": "perishable_inventory",
+    "tabular_rl/CrissCross-v0": "criss_cross",
     "tabular_rl/Garnet-v0": "garnet",
 }
 """Each id, and its function in `tabular_rl.envs.catalogue`."""

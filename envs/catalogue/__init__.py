@@ -9,6 +9,8 @@ from tabular_rl.envs.catalogue.exploration import chain, deep_sea, river_swim
 from tabular_rl.envs.catalogue.garnet import garnet
 from tabular_rl.envs.catalogue.grids import cliff, dyna_maze, four_rooms, grid_4x3, grid_4x4, grid_5x5, windy_grid
 from tabular_rl.envs.catalogue.operations import forest, inventory, machine_replacement, tandem_queues
+from tabular_rl.envs.catalogue.perishable import perishable_inventory
+from tabular_rl.envs.catalogue.queueing import criss_cross
 from tabular_rl.envs.catalogue.text_map import gridworld
 from tabular_rl.envs.catalogue.textbook import (
     car_rental,
@@ -23,6 +25,7 @@ __all__ = [
     "car_rental",
     "chain",
     "cliff",
+    "criss_cross",
     "deep_sea",
     "dyna_maze",
     "forest",
@@ -36,6 +39,7 @@ __all__ = [
     "inventory",
     "machine_replacement",
     "maximisation_bias",
+    "perishable_inventory",
     "random_walk",
     "recycling_robot",
     "river_swim",

@@ -6,10 +6,13 @@ compiled afresh, with other options, and leaves the user's own function as it wa
 
 import dis
 import functools
+import hashlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
+
+import numpy as np
 
 # Numba knows these libraries' functions by identity, so copies of them would not compile.
 _LIBRARIES = frozenset({"numpy", "numba", "scipy", *sys.stdlib_module_names})
@@ -34,18 +37,18 @@ def _global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(each.argval for each in instructions if each.opname == "LOAD_GLOBAL")
 
 
-def attribute_names(function: FunctionType) -> tuple[str, ...]:
+def _attribute_names(function: FunctionType) -> tuple[str, ...]:
     """Every name that a function might look up in a module."""
     return tuple(name for part in _with_nested(function.__code__) for name in part.co_names)
 
 
-def globals_read(function: FunctionType) -> dict[str, object]:
+def _globals_read(function: FunctionType) -> dict[str, object]:
     """The globals that a function reads, by name."""
     namespace = function.__globals__
     return {name: namespace[name] for name in _global_names(function.__code__) if name in namespace}
 
 
-def attributes_read(module: ModuleType, attributes: tuple[str, ...]) -> dict[str, object]:
+def _attributes_read(module: ModuleType, attributes: tuple[str, ...]) -> dict[str, object]:
     """Those of the `attributes` that a module has, by name."""
     return {name: vars(module)[name] for name in attributes if name in vars(module)}
 
@@ -69,6 +72,37 @@ class FunctionCopier(ABC):
         """What takes the place of any other value."""
         return value
 
+    def identity(self, value: object) -> Hashable:
+        """What tells a function that is to be copied from another that reads the same values."""
+        return value
+
+    def contents(self, value: object, attributes: tuple[str, ...] = (), seen: list[object] | None = None) -> Hashable:
+        """All that numba would compile into a function that reads `value` and, if that is a module, these attributes.
+
+        One copy can serve all functions with equal contents.
+        """
+        seen = [] if seen is None else seen
+        if isinstance(value, np.ndarray):
+            return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+        if isinstance(value, tuple):
+            return type(value), *(self.contents(part, attributes, seen) for part in value)
+
+        parts: tuple[object, ...]
+        if (source := self.source(value)) is not None:
+            name, attributes = self.identity(value), _attribute_names(source)
+            captured = tuple(cell.cell_contents for cell in source.__closure__ or ())
+            defaults = source.__defaults__, tuple((source.__kwdefaults__ or {}).items())
+            parts = (*_globals_read(source).items(), captured, defaults)
+        elif isinstance(value, ModuleType) and not is_from_library(value.__name__):
+            name, parts = value.__name__, tuple(_attributes_read(value, attributes).items())
+        else:
+            return (type(value), value) if isinstance(value, Hashable) else id(value)
+
+        if (value, attributes) in seen:
+            return name, seen.index((value, attributes))
+        seen.append((value, attributes))
+        return name, self.contents(parts, attributes, seen)
+
     def copy(self, value: object, attributes: tuple[str, ...] = ()) -> object:
         """`value` with copies for the functions in it. Of a module, only `attributes` are kept."""
         if (source := self.source(value)) is not None:
@@ -80,7 +114,7 @@ class FunctionCopier(ABC):
     def _copy_module(self, module: ModuleType, attributes: tuple[str, ...]) -> ModuleType:
         # Under the module's own name, a pickle of the copy would only refer to the original.
         copy = self._made[module, attributes] = ModuleType(f"copy of {module.__name__}")
-        for name, part in attributes_read(module, attributes).items():
+        for name, part in _attributes_read(module, attributes).items():
             setattr(copy, name, self.copy(part, attributes))
         return copy
 
@@ -94,8 +128,8 @@ class FunctionCopier(ABC):
         }
         self._made[original] = self.wrapped(original, function)
 
-        attributes = attribute_names(source)
-        for name, part in globals_read(source).items():
+        attributes = _attribute_names(source)
+        for name, part in _globals_read(source).items():
             namespace[name] = self.copy(part, attributes)
         for cell in cells:
             cell.cell_contents = self.copy(cell.cell_contents, attributes)

@@ -2,25 +2,27 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Real
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tabular_rl.arrays import Bools
 from tabular_rl.checks import number, whole_number
+from tabular_rl.model.building.start import start_distribution
 from tabular_rl.model.components import Components
 from tabular_rl.model.grid import Grid
-from tabular_rl.model.labels import Labels, checked_labels
+from tabular_rl.model.labels import Labels, checked_labels, listed
 from tabular_rl.model.outcomes import check_size
 from tabular_rl.model.stepping.dynamics import StepDynamics
-from tabular_rl.model.stepping.events import distribution_complaint, event_rows, read_table
+from tabular_rl.model.stepping.events import EventFunction, distribution_complaint, event_rows, read_table
 from tabular_rl.model.stepping.faults import event_probabilities
-from tabular_rl.model.stepping.functions import Function, snapshot
 from tabular_rl.model.stepping.masks import allowed_actions, terminal_states
 from tabular_rl.model.stepping.mdp import StepMDP
 from tabular_rl.model.stepping.program import Program
 from tabular_rl.model.stepping.rules import Rules
-from tabular_rl.model.stepping.spaces import Decoder, Encoder, Space
+from tabular_rl.model.stepping.snapshots import Function, snapshot
+from tabular_rl.model.stepping.spaces import Space, Spaces
 
 # Leaves a laptop room to solve the model.
 DEFAULT_MAX_MEMORY = 2 * 10**9
@@ -52,7 +54,8 @@ def from_step(
             The event is a number from 0. A reward of `-inf` forbids the action.
         states: The size of each component, by name: a state is then a named tuple of integers from 0, and states are
             numbered in C order. Or a count: a state is then an integer.
-        actions: A count or components, as for states; or a list of the numbers that `step` is to get.
+        actions: A count or components, as for states; a list of the numbers that `step` is to get; or a list of names,
+            of which it gets the positions.
         events: The probability of each event: (E,), an array that broadcasts to (S, A, E), or a function
             `events(state, action)` that gives the vector. An event of probability 0 is never stepped. Without
             events the model is deterministic, and `step` takes only the state and the action.
@@ -70,37 +73,45 @@ def from_step(
             again whenever they are needed.
         progress: Whether to show a progress bar. By default it appears on a terminal, if the build is long.
     """
-    state_space = _space("states", states)
-    action_values, action_names = _actions(actions)
-    check_size(len(state_space), len(action_values), 0)
-    if action_labels is not None:
-        action_names = checked_labels("action", action_labels, len(action_values))
+    spaces = _spaces(states, actions, action_labels)
+    budget = whole_number("max_memory", max_memory, 0)
     # These are checked again later, but a typo should not have to wait for a long build.
     number("discount", discount, 0, 1)
-    budget = whole_number("max_memory", max_memory, 0)
+    if time_limit is not None:
+        whole_number("time_limit", time_limit)
+    if initial is not None:
+        start_distribution(initial, spaces.states, np.zeros(len(spaces.states), dtype=bool))
 
-    rules = Rules(
-        step=_without_event(step) if events is None else snapshot("step", step, ("state", "action", "event")),
-        events=np.ones((1, 1, 1)),
-        n_events=1,
-        rescale=bool(rescale),
-        state_of=Decoder(state_space),
-        action_of=Decoder(action_values),
-        outcome_of=Encoder(state_space),
-        state_labels=state_space,
-        action_labels=action_names,
-    )
-    ends = None if terminal is None else terminal_states(terminal, rules, state_space)
-    allowed = allowed_actions(action_mask, rules, state_space, action_names)
+    rules = Rules(_step_on_events(step, spaces, events is not None), np.ones((1, 1, 1)), 1, bool(rescale), spaces)
+    ends = None if terminal is None else terminal_states(terminal, spaces, spaces.states)
+    allowed = allowed_actions(action_mask, spaces, spaces.states, spaces.action_labels)
     if callable(events):
         rules = _with_event_function(rules, events, allowed if ends is None else allowed & ~ends[:, None])
     elif events is not None:
         rules = _with_event_table(rules, events)
-    check_size(1, len(action_values), len(action_values) * rules.n_events)
 
     dynamics = StepDynamics(Program(rules), allowed, ends, budget, progress)
     settings = {"discount": discount, "time_limit": time_limit, "initial": initial, "grid": grid}
-    return StepMDP._of(dynamics, state_space, action_names, terminal is None, **settings)
+    return StepMDP._of(dynamics, spaces, spaces.states, spaces.action_labels, terminal is None, settings)
+
+
+def _spaces(states: object, actions: object, action_labels: object) -> Spaces:
+    state_space = _space("states", states)
+    values: Space | tuple[float, ...]
+    names: frozenset[str] = frozenset()
+    if isinstance(actions, Mapping | Components | str) or not isinstance(actions, Iterable):
+        labels: Labels = (values := _space("actions", actions))
+    else:
+        labels = checked_labels("action", actions)
+        check_size(len(state_space), len(labels), 0)
+        if all(isinstance(label, str) for label in labels):
+            values, names = range(len(labels)), frozenset(map(str, labels))
+        else:
+            labels = values = _numbers(labels)
+    check_size(len(state_space), len(values), 0)
+    if action_labels is not None:
+        labels = checked_labels("action", action_labels, len(values))
+    return Spaces(state_space, values, labels, names)
 
 
 def _space(argument: str, given: object) -> Space:
@@ -115,27 +126,25 @@ def _space(argument: str, given: object) -> Space:
     return range(count)
 
 
-def _actions(actions: object) -> tuple[Space | tuple[float, ...], Labels]:
-    """What `step` gets for each action, and the actions' labels."""
-    if isinstance(actions, Mapping | Components) or not isinstance(actions, Iterable):
-        space = _space("actions", actions)
-        return space, space
-    labels = checked_labels("action", tuple(actions) if isinstance(actions, range) else actions)
-    if not all(isinstance(label, Real) for label in labels):
+def _numbers(actions: Labels) -> range | tuple[float, ...]:
+    """Actions that are numbers, as all integers or all floats."""
+    if not all(isinstance(action, Real) for action in actions):
         raise TypeError(
-            f"step could get these actions by name or by number; pass actions={len(labels)} and "
-            f"action_labels={list(labels)!r}, and it gets their numbers"
+            f"a list of actions must hold only numbers or only names, not {listed(actions)}; give a dict of sizes "
+            f"for actions with components, or actions={len(actions)} with action_labels="
         )
-    values = tuple(np.array(labels).tolist())
-    if all(type(value) is not float for value in values):
-        values = tuple(map(int, values))
-        if values == tuple(range(len(values))):
-            return range(len(values)), range(len(values))
-    return values, values
+    numbers = np.array(actions)
+    if numbers.dtype.kind not in "biu":
+        return tuple(numbers.astype(np.float64).tolist())
+    integers = tuple(map(int, numbers))
+    return range(len(integers)) if integers == tuple(range(len(integers))) else integers
 
 
-def _without_event(step: Function) -> Callable[[object, object, int], object]:
-    deterministic = snapshot("step", step, ("state", "action"))
+def _step_on_events(step: Function, spaces: Spaces, has_events: bool) -> Callable[[object, object, int], object]:
+    """A snapshot that takes an event, even if the model has none."""
+    if has_events:
+        return snapshot("step", step, ("state", "action", "event"), spaces.hidden_names)
+    deterministic = snapshot("step", step, ("state", "action"), spaces.hidden_names)
 
     def step_on_event(state: object, action: object, event: int) -> object:
         return deterministic(state, action)
@@ -144,7 +153,7 @@ def _without_event(step: Function) -> Callable[[object, object, int], object]:
 
 
 def _with_event_table(rules: Rules, events: object) -> Rules:
-    table = read_table(events, len(rules.state_labels), len(rules.action_labels))
+    table = read_table(events, len(rules.spaces.states), len(rules.spaces.actions))
     is_shared = table.shape[:2] == (1, 1)
     if is_shared and not event_rows(table, 0, must_sum_to_one=not rules.rescale).is_valid[0]:
         raise ValueError(distribution_complaint(table[0, 0]))
@@ -153,7 +162,8 @@ def _with_event_table(rules: Rules, events: object) -> Rules:
 
 def _with_event_function(rules: Rules, events: Function, stepped: Bools) -> Rules:
     """The first pair that is `stepped` tells how many events there are."""
-    rules = rules._replace(events=snapshot("events", events, ("state", "action")))  # type: ignore[arg-type]
+    function = snapshot("events", events, ("state", "action"), rules.spaces.hidden_names)
+    rules = rules._replace(events=cast(EventFunction, function))
     if not stepped.any():
         return rules
     state, action = divmod(int(stepped.argmax()), stepped.shape[1])

@@ -43,25 +43,25 @@ def _check_pair(maker: RowMaker, state: int, action: int) -> None:
         compiled = table[0, 0]
         if compiled.shape != given.shape or np.abs(compiled - given).max() > _TOLERANCE * compiled.max():
             raise ValueError(
-                f"{rules.place(state, action)}: events gives {given} as plain Python, but {compiled} when it is "
+                f"{rules.spaces.place(state, action)}: events gives {given} as plain Python, but {compiled} when it is "
                 f"compiled; {COMPILED_DIFFERS}"
             )
         given = compiled
 
     possible = np.flatnonzero(given > 0)
     targets, rewards = np.empty(len(possible), dtype=np.int32), np.empty(len(possible))
-    _step(maker.program.step_address, state, action, possible, targets, rewards)
+    _step(maker.program.step_code.address, state, action, possible, targets, rewards)
     slack = _TOLERANCE * max(1.0, np.abs(rewards).max())
     for index in sample(len(possible), _EVENTS_PER_PAIR):
         event, target = int(possible[index]), int(targets[index])
         result = step_result(rules, state, action, event)
-        number, reward, terminated = rules.outcome_of(result)
+        number, reward, terminated = rules.spaces.outcome_of(result)
         is_same_move = number == max(target, ~target) and terminated == (target < 0)
         if not (is_same_move and math.isclose(reward, rewards[index], abs_tol=slack)):
-            compiled_result = (rules.state_of(max(target, ~target)), float(rewards[index]), target < 0)
+            compiled_result = (rules.spaces.state_of(max(target, ~target)), float(rewards[index]), target < 0)
             raise ValueError(
-                f"{rules.place(state, action, event)}: step gives {result!r} as plain Python, but {compiled_result!r} "
-                f"when it is compiled; {COMPILED_DIFFERS}"
+                f"{rules.spaces.place(state, action, event)}: step gives {result!r} as plain Python, but "
+                f"{compiled_result!r} when it is compiled; {COMPILED_DIFFERS}"
             )
 
 

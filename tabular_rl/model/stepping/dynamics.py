@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints, frozen
-from tabular_rl.model.outcomes import MAX_ENTRIES, Outcomes
+from tabular_rl.model.outcomes import MAX_ENTRIES, Outcomes, check_size
 from tabular_rl.model.stepping.cross_check import cross_check
 from tabular_rl.model.stepping.expansion import digest_of, outcomes_of
 from tabular_rl.model.stepping.merging import MergedRows
@@ -41,6 +41,8 @@ class StepDynamics:
         self, program: Program, action_mask: Bools, terminal: Bools | None, max_memory: int, progress: bool | None
     ) -> None:
         self.max_memory = max_memory
+        n_actions = action_mask.shape[1]
+        check_size(1, n_actions, n_actions * program.rules.n_events)  # The rows of one state are made together.
         if terminal is not None and terminal.any():
             action_mask[terminal & ~action_mask.any(axis=1)] = True  # A policy needs some action in every state.
         ends = np.zeros(len(action_mask), dtype=bool) if terminal is None else terminal
@@ -51,7 +53,7 @@ class StepDynamics:
             # An outcome that enters a terminal state is an entry, and not an ending. Only now are those states known.
             self._survey(progress, infers_terminal=False)
         if not action_mask.all() and not (has_action := action_mask.any(axis=1)).all():
-            state = program.rules.place(int(np.argmin(has_action)))
+            state = program.rules.spaces.place(int(np.argmin(has_action)))
             raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
         self.can_end = has_endings or bool(ends.any())
         cross_check(self.maker)

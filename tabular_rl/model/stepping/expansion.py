@@ -11,7 +11,7 @@ from tabular_rl.model.stepping.merging import MergedRows, Workspace, list_outcom
 from tabular_rl.model.stepping.rows import RowMaker
 
 # An outcome has a next state, a probability, a reward and an end.
-_OUTCOME_BYTES = 4 + 8 + 8 + 1
+OUTCOME_BYTES = 4 + 8 + 8 + 1
 
 
 def _pieces(maker: RowMaker) -> Iterator[Outcomes]:
@@ -31,7 +31,7 @@ def _pieces(maker: RowMaker) -> Iterator[Outcomes]:
 def outcomes_of(maker: RowMaker, at_least: int, max_memory: int) -> Outcomes:
     """All outcomes, of which there are known to be `at_least` so many, if they fit in `max_memory` bytes."""
     n_rows = maker.action_mask.size
-    room = min(max_memory // _OUTCOME_BYTES, MAX_ENTRIES, n_rows * maker.program.rules.n_events)
+    room = min(max_memory // OUTCOME_BYTES, MAX_ENTRIES, n_rows * maker.program.rules.n_events)
     too_many = ValueError(
         f"this needs a list of all the model's outcomes, which does not fit in max_memory={max_memory:,} bytes; "
         "raise max_memory, or work with a smaller model"

@@ -36,16 +36,16 @@ def run(place: str, argument: str, function: Callable[..., object], *arguments: 
 
 
 def step_result(rules: Rules, state: int, action: int, event: int) -> object:
-    place = rules.place(state, action, event)
-    return run(place, "step", rules.step, rules.state_of(state), rules.action_of(action), event)
+    place = rules.spaces.place(state, action, event)
+    return run(place, "step", rules.step, rules.spaces.state_of(state), rules.spaces.action_of(action), event)
 
 
 def event_probabilities(rules: Rules, state: int, action: int) -> Floats:
     """A fresh vector of the probabilities as they were given."""
     if not callable(rules.events):
         return np.array(rules.events[state % len(rules.events), action % rules.events.shape[1]])
-    place = rules.place(state, action)
-    given = run(place, "events", rules.events, rules.state_of(state), rules.action_of(action))
+    place = rules.spaces.place(state, action)
+    given = run(place, "events", rules.events, rules.spaces.state_of(state), rules.spaces.action_of(action))
     vector = numeric_array(f"{place}: what events returns", given).astype(np.float64)
     if vector.ndim != 1 or not len(vector):
         raise ValueError(f"{place}: events returned {given!r}, not a probability for each event")
@@ -57,24 +57,24 @@ def refuse_events(rules: Rules, state: int, action: int) -> NoReturn:
     count = len(event_probabilities(rules, state, action))
     if count != rules.n_events:
         raise ValueError(
-            f"{rules.place(state, action)}: events returned {count} probabilities, but {rules.n_events} elsewhere; "
-            "give the impossible events a probability of 0"
+            f"{rules.spaces.place(state, action)}: events returned {count} probabilities, but {rules.n_events} "
+            "elsewhere; give the impossible events a probability of 0"
         )
-    raise ValueError(f"{rules.place(state, action)}: events fails only when it is compiled; {COMPILED_DIFFERS}")
+    raise ValueError(f"{rules.spaces.place(state, action)}: events fails only when it is compiled; {COMPILED_DIFFERS}")
 
 
 def refuse_distribution(rules: Rules, state: int, action: int) -> NoReturn:
     """Raises for a pair whose probabilities are no distribution."""
     complaint = distribution_complaint(event_probabilities(rules, state, action))
-    raise ValueError(f"{rules.place(state, action)}: {complaint}")
+    raise ValueError(f"{rules.spaces.place(state, action)}: {complaint}")
 
 
 def check_outcomes(rules: Rules, state: int, action: int) -> None:
     """Raises for the first faulty outcome of a pair. The next states of a forbidden action do not matter."""
-    encoder = rules.outcome_of
+    encoder = rules.spaces.outcome_of
     is_forbidden, complaints = False, []
     for event in np.flatnonzero(event_probabilities(rules, state, action) > 0).tolist():
-        place = rules.place(state, action, event)
+        place = rules.spaces.place(state, action, event)
         result = step_result(rules, state, action, event)
         if complaint := encoder.form_complaint(result):
             raise ValueError(f"{place}: {complaint}")
@@ -92,6 +92,6 @@ def refuse_outcomes(rules: Rules, state: int, action: int) -> NoReturn:
     """Raises for a pair at which the compiled `step` raised, or gave a faulty outcome."""
     check_outcomes(rules, state, action)
     raise ValueError(
-        f"{rules.place(state, action)}: step raises, or gives a faulty outcome, only when it is compiled; "
+        f"{rules.spaces.place(state, action)}: step raises, or gives a faulty outcome, only when it is compiled; "
         f"{COMPILED_DIFFERS}"
     )

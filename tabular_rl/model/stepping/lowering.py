@@ -44,7 +44,7 @@ def compiled_decoder(decoder: Decoder) -> object:
     if isinstance(values, Components):
         kind = _StateType(types.int64, len(values.shape), values.named_tuple)
     else:
-        kind = types.int64 if isinstance(values[0], int) else types.float64
+        kind = types.float64 if decoder.is_float else types.int64
 
     def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
         (number,) = arguments

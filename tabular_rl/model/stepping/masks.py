@@ -13,11 +13,12 @@ from tabular_rl.model.labels import Labels
 from tabular_rl.model.matching.alignment import aligned
 from tabular_rl.model.matching.arguments import state_set
 from tabular_rl.model.stepping.calling import RAISED, Address, call
+from tabular_rl.model.stepping.compiling import compiled
 from tabular_rl.model.stepping.cross_check import sample
 from tabular_rl.model.stepping.faults import COMPILED_DIFFERS, run
-from tabular_rl.model.stepping.functions import Compiler, snapshot
 from tabular_rl.model.stepping.program import NO_FAULT
-from tabular_rl.model.stepping.rules import Rules
+from tabular_rl.model.stepping.snapshots import snapshot
+from tabular_rl.model.stepping.spaces import Spaces
 
 # Ctrl-C is heard between blocks of this many calls, each of which costs about so many multiply-adds.
 _BLOCK = 2**20
@@ -26,29 +27,29 @@ _CALL_COST = 10
 _SAMPLE = 100
 
 
-def terminal_states(terminal: object, rules: Rules, states: Labels) -> Bools:
+def terminal_states(terminal: object, spaces: Spaces, states: Labels) -> Bools:
     """Fresh (S,) booleans from states, a mask or a function of the state."""
     if not callable(terminal):
         return state_set("terminal", terminal, states)
-    is_terminal, state_of = snapshot("terminal", terminal, ("state",)), rules.state_of
+    is_terminal, state_of = snapshot("terminal", terminal, ("state",)), spaces.state_of
 
     def ask(state: int, _: int) -> object:
         return is_terminal(state_of(state))
 
-    return _answers("terminal", ask, (len(states), 1), lambda state, _: rules.place(state)).reshape(-1)
+    return _answers("terminal", ask, (len(states), 1), lambda state, _: spaces.place(state)).reshape(-1)
 
 
-def allowed_actions(action_mask: object, rules: Rules, states: Labels, actions: Labels) -> Bools:
+def allowed_actions(action_mask: object, spaces: Spaces, states: Labels, actions: Labels) -> Bools:
     """Fresh (S, A) booleans from `None`, an array or a function of the state and the action."""
     if not callable(action_mask):
         return _checked_mask(action_mask, states, actions)
-    is_allowed = snapshot("action_mask", action_mask, ("state", "action"))
-    state_of, action_of = rules.state_of, rules.action_of
+    is_allowed = snapshot("action_mask", action_mask, ("state", "action"), spaces.hidden_names)
+    state_of, action_of = spaces.state_of, spaces.action_of
 
     def ask(state: int, action: int) -> object:
         return is_allowed(state_of(state), action_of(action))
 
-    return _answers("action_mask", ask, (len(states), len(actions)), rules.place)
+    return _answers("action_mask", ask, (len(states), len(actions)), spaces.place)
 
 
 def _checked_mask(action_mask: object, states: Labels, actions: Labels) -> Bools:
@@ -86,11 +87,10 @@ def _answers(
 
     answers = np.empty(shape[0] * shape[1], dtype=bool)
     expected = {row: in_python(row) for row in sample(len(answers), _SAMPLE)}
-    compiler = Compiler()
-    address = compiler.address(argument, answer_code, types.int64, types.int64)
+    code = compiled(argument, answer_code, types.int64, types.int64)
     for offset in range(0, len(answers), _BLOCK):
         size = min(_BLOCK, len(answers) - offset)
-        for row in in_threads(_fill, size, size * _CALL_COST, offset, address, shape[1], answers):
+        for row in in_threads(_fill, size, size * _CALL_COST, offset, code.address, shape[1], answers):
             if row != NO_FAULT:
                 refuse(row)
     for row, answer in expected.items():

@@ -9,16 +9,25 @@ from numpy.typing import ArrayLike
 
 from tabular_rl.arrays import Floats, frozen
 from tabular_rl.checks import whole_number
-from tabular_rl.model.labels import Labels
-from tabular_rl.model.mdp import MDP
+from tabular_rl.model.building.tensors import pair_rewards
+from tabular_rl.model.labels import Labels, checked_labels
+from tabular_rl.model.matching.alignment import aligned_rewards
+from tabular_rl.model.mdp import MDP, MRP
 from tabular_rl.model.outcomes import Outcomes
+from tabular_rl.model.policy import Policy
+from tabular_rl.model.stepping.derived import following, paying
 from tabular_rl.model.stepping.dynamics import StepDynamics
+from tabular_rl.model.stepping.expansion import OUTCOME_BYTES
+from tabular_rl.model.stepping.masks import allowed_actions, terminal_states
 from tabular_rl.model.stepping.merging import MergedRows
-from tabular_rl.model.stepping.program import ALL_ACTIONS
+from tabular_rl.model.stepping.program import ALL_ACTIONS, Program
 from tabular_rl.model.stepping.sampler import Sampler
+from tabular_rl.model.stepping.spaces import Spaces
 
 # As many as the planner allows for any model.
 _BASIC_ROUNDINGS = 4
+# Listing outcomes of this size is quicker than compiling the step function of a policy's chain.
+_LISTED_BYTES = 2**25
 _MADE_ON_USE = ("outcomes", "rewards", "fingerprint")
 
 
@@ -32,14 +41,26 @@ class StepMDP(MDP):
     """
 
     _dynamics: StepDynamics
+    _spaces: Spaces  # What the functions that `replace` is given will take.
     ordered = False
     reward_error = 0.0
 
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("a StepMDP is made by from_step")
+
     @classmethod
-    def _of(cls, dynamics: StepDynamics, states: Labels, actions: Labels, inferred: bool, **settings: object) -> Self:
-        """A model with these dynamics, whose terminal states may have been `inferred`."""
+    def _of(
+        cls,
+        dynamics: StepDynamics,
+        spaces: Spaces,
+        states: Labels,
+        actions: Labels,
+        inferred: bool,
+        settings: dict[str, object],
+    ) -> Self:
+        """A model with these dynamics and labels, whose terminal states may have been `inferred`."""
         mdp = cls.__new__(cls)
-        mdp.__setstate__({"_dynamics": dynamics, "n_states": len(states), "n_actions": len(actions)})
+        mdp.__setstate__({"_dynamics": dynamics, "_spaces": spaces, "n_states": len(states), "n_actions": len(actions)})
         vars(mdp).update(state_labels=states, action_labels=actions, inferred=("terminal",) if inferred else ())
         mdp._apply(settings)
         return mdp
@@ -105,6 +126,50 @@ class StepMDP(MDP):
         if not is_shaped or chosen.min(initial=0) < 0 or chosen.max(initial=0) >= self.n_actions:
             raise ValueError(f"actions must be {len(states)} integers from 0 to {self.n_actions - 1}")
         return self._dynamics.rows(states, chosen.astype(np.int64))
+
+    def replace(self, **changes: object) -> Self:
+        """As for any model, and `max_memory` can change too. `terminal` and `action_mask` may be functions."""
+        return self._rebuilt(changes) if "max_memory" in changes else super().replace(**changes)
+
+    def _rebuilt(self, changes: dict[str, object]) -> Self:
+        """Steps the model again, under new rewards, a new mask, new terminal states or a new budget."""
+        states = checked_labels("state", changes.pop("state_labels", self.state_labels), self.n_states)
+        actions = checked_labels("action", changes.pop("action_labels", self.action_labels), self.n_actions)
+        max_memory = whole_number("max_memory", changes.pop("max_memory", self.max_memory), 0)
+        kept = {name: getattr(self, name) for name in ("discount", "time_limit", "initial", "grid", "terminal")}
+        settings = kept | dict.fromkeys(self.inferred) | changes
+
+        terminal = settings.pop("terminal")
+        ends = None if terminal is None else terminal_states(terminal, self._spaces, states)
+        if "terminal" not in self.inferred and (self.terminal if ends is None else self.terminal & ~ends).any():
+            raise ValueError("a state that was declared terminal must stay so; build a new model instead")
+        allowed = allowed_actions(settings.pop("action_mask", self.action_mask), self._spaces, states, actions)
+        if (newly_allowed := allowed & ~self.action_mask & ~self.terminal[:, None]).any():
+            pair = self._spaces.place(*divmod(int(newly_allowed.argmax()), self.n_actions))
+            raise ValueError(f"{pair}: the action is forbidden, and action_mask can only forbid more")
+
+        program = self._dynamics.maker.program
+        if "rewards" in settings:
+            rewards = pair_rewards(aligned_rewards(settings.pop("rewards"), states, actions), *allowed.shape)
+            program = Program(paying(program.rules, rewards, allowed, ends))
+        dynamics = StepDynamics(program, allowed, ends, max_memory, None)
+        return self._of(dynamics, self._spaces, states, actions, ends is None, settings)
+
+    def under(self, policy: object) -> MRP:
+        rules = self._dynamics.maker.program.rules
+        played = Policy.of(self, policy)
+        most_bytes = self.action_mask.size * rules.n_events * OUTCOME_BYTES
+        if played.horizon is not None or most_bytes <= min(_LISTED_BYTES, self.max_memory):
+            return super().under(played)
+        allowed = np.ones((self.n_states, 1), dtype=bool)
+        program = Program(following(rules, played))
+        dynamics = StepDynamics(program, allowed, self.terminal.copy(), self.max_memory, None)
+        settings: dict[str, object] = {name: getattr(self, name) for name in ("discount", "time_limit", "initial")}
+        settings["grid"] = None if self.grid is None else self.grid.positions
+        spaces = Spaces(self._spaces.states, range(1), range(1))
+        mrp = MRP.__new__(MRP)
+        mrp.mdp = self._of(dynamics, spaces, self.state_labels, range(1), False, settings)
+        return mrp
 
     @cached_property
     def fingerprint(self) -> str:

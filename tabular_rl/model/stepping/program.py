@@ -9,9 +9,9 @@ from numba.core import types
 from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.jit import kernel
 from tabular_rl.model.stepping.calling import Address, call
+from tabular_rl.model.stepping.compiling import Code, as_floats, compiled
 from tabular_rl.model.stepping.events import EventFunction, EventRows, event_rows
 from tabular_rl.model.stepping.faults import refuse_events
-from tabular_rl.model.stepping.functions import Compiler, as_floats
 from tabular_rl.model.stepping.rules import Rules
 
 NO_TARGET = -(2**31)
@@ -28,19 +28,18 @@ class Program:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.compiler = Compiler()
 
     @cached_property
-    def step_address(self) -> Address:
+    def step_code(self) -> Code:
         """That of `_step_loop`."""
         pointers = map(types.CPointer, (types.int64, types.int32, types.float64))
-        return self.compiler.address("step", _step_loop(self.rules), types.int64, types.int64, types.int64, *pointers)
+        return compiled("step", _step_loop(self.rules), types.int64, types.int64, types.int64, *pointers)
 
     @cached_property
-    def _events_address(self) -> Address:
+    def _events_code(self) -> Code:
         assert callable(self.rules.events)
         loop = _events_loop(self.rules, self.rules.events)
-        return self.compiler.address("events", loop, types.int64, types.int64, types.CPointer(types.float64))
+        return compiled("events", loop, types.int64, types.int64, types.CPointer(types.float64))
 
     @cached_property
     def _table_rows(self) -> EventRows:
@@ -49,7 +48,7 @@ class Program:
 
     def compile(self) -> None:
         """Does on this thread what several would otherwise all set about."""
-        _ = self.step_address, self._events_address if callable(self.rules.events) else self._table_rows
+        _ = self.step_code, self._events_code if callable(self.rules.events) else self._table_rows
 
     def events(self, first: int, actions: Ints, action_mask: Bools, terminal: Bools, *, validates: bool) -> EventRows:
         """The events of the states from `first` on, to which the three arrays belong."""
@@ -61,14 +60,15 @@ class Program:
     def event_table(self, first: int, actions: Ints, action_mask: Bools, terminal: Bools) -> Floats:
         """As `events`, but what a function gives, as it gives it. It is asked only about pairs that are stepped."""
         table = np.zeros((len(terminal), 1 if len(actions) else action_mask.shape[1], self.rules.n_events))
-        state, action = _fill_events(self._events_address, first, actions, action_mask, terminal, table)
+        state, action = _fill_events(self._events_code.address, first, actions, action_mask, terminal, table)
         if state != NO_FAULT:
             refuse_events(self.rules, state, action)
         return table
 
 
 def _step_loop(rules: Rules) -> Callable[[int, int, int, Ints, Ints, Floats], int]:
-    step, state_of, action_of, outcome_of = rules.step, rules.state_of, rules.action_of, rules.outcome_of
+    step, spaces = rules.step, rules.spaces
+    state_of, action_of, outcome_of = spaces.state_of, spaces.action_of, spaces.outcome_of
 
     def step_events(state: int, action: int, count: int, event: Ints, target: Ints, reward: Floats) -> int:
         """Writes the outcome of each of `count` events."""
@@ -84,7 +84,7 @@ def _step_loop(rules: Rules) -> Callable[[int, int, int, Ints, Ints, Floats], in
 
 
 def _events_loop(rules: Rules, events: EventFunction) -> Callable[[int, int, Floats], int]:
-    state_of, action_of, n_events = rules.state_of, rules.action_of, rules.n_events
+    state_of, action_of, n_events = rules.spaces.state_of, rules.spaces.action_of, rules.n_events
 
     def write_events(state: int, action: int, probability: Floats) -> int:
         """Returns the number of probabilities, and writes them if that is right."""

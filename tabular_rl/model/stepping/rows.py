@@ -47,7 +47,7 @@ class RowMaker:
 
     @property
     def source(self) -> Source:
-        return Source(self.program.step_address, self.action_mask, self.terminal)
+        return Source(self.program.step_code.address, self.action_mask, self.terminal)
 
     def split(self, states: range, width: int) -> list[range]:
         """Pieces of states with `width` rows each. They do not depend on the number of threads."""

@@ -8,8 +8,8 @@ from numba.core import types
 
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.jit import IS_INTERPRETED, kernel
+from tabular_rl.model.stepping.compiling import as_floats, compiled_for_c
 from tabular_rl.model.stepping.events import EventFunction, EventRows
-from tabular_rl.model.stepping.functions import as_floats
 from tabular_rl.model.stepping.rows import RowMaker
 from tabular_rl.model.stepping.rules import Rules
 
@@ -34,17 +34,18 @@ class Sampler:
     """
 
     def __init__(self, maker: RowMaker) -> None:
-        self._maker = maker  # The machine code refers to its arrays.
+        self._shape = maker.action_mask.shape
         sample = _sample_function(maker)
         if IS_INTERPRETED:
             self._function = _C_FUNCTION(sample)
         else:
-            self._function = _C_FUNCTION(maker.program.compiler.c_address(sample, _SIGNATURE))
+            address, self._owner = compiled_for_c(sample, _SIGNATURE)
+            self._function = _C_FUNCTION(address)
         self.address = int(ctypes.cast(self._function, ctypes.c_void_p).value or 0)
 
     def __call__(self, state: int, action: int, draw: float) -> tuple[int, float, bool]:
         """The next state, the reward and whether the episode has ended."""
-        n_states, n_actions = self._maker.action_mask.shape
+        n_states, n_actions = self._shape
         if not (0 <= state < n_states and 0 <= action < n_actions):
             raise ValueError(f"a model of {n_states} states and {n_actions} actions has no pair ({state}, {action})")
         out = (ctypes.c_int64 * 2)()
@@ -54,7 +55,8 @@ class Sampler:
 
 def _sample_function(maker: RowMaker) -> Callable[[int, int, float, Ints], float]:
     rules, action_mask, terminal = maker.program.rules, maker.action_mask, maker.terminal
-    step, state_of, action_of, outcome_of = rules.step, rules.state_of, rules.action_of, rules.outcome_of
+    step, spaces = rules.step, rules.spaces
+    state_of, action_of, outcome_of = spaces.state_of, spaces.action_of, spaces.outcome_of
     pick = _from_function(rules, rules.events) if callable(rules.events) else _from_table(maker.events(range(0)))
 
     def sample(state: int, action: int, draw: float, out: Ints) -> float:
@@ -88,7 +90,7 @@ def _from_table(events: EventRows) -> _Pick:
 
 
 def _from_function(rules: Rules, events: EventFunction) -> _Pick:
-    state_of, action_of = rules.state_of, rules.action_of
+    state_of, action_of = rules.spaces.state_of, rules.spaces.action_of
 
     def pick(state: int, action: int, draw: float) -> int:
         given = as_floats(events(state_of(state), action_of(action)))

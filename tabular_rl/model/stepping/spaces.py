@@ -5,12 +5,13 @@ These are the plain Python forms. `lowering.py` has the same two conversions for
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 
 import numpy as np
 
 from tabular_rl.model.components import Components
+from tabular_rl.model.labels import Labels, describe
 
 Space = Components | range
 """The states or actions of a model: named tuples of integers, or integers."""
@@ -28,6 +29,10 @@ class Decoder:
     """
 
     values: Space | tuple[float, ...]
+    is_float: bool = field(init=False)  # Tells (1, 2) from (1.0, 2.0), which are equal but compile differently.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_float", isinstance(self.values[0], float))
 
     def __call__(self, number: int) -> object:
         return self.values[int(number)]
@@ -97,6 +102,44 @@ class Encoder:
         if len(state) != len(self.shape):
             return list(state)
         return [_scalar(state[place]) for place in self.order(getattr(state, "_fields", ()))]
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """The states and the actions of a model, as its functions see them.
+
+    Attributes:
+        states: The states, which are also their labels in errors.
+        actions: What the functions get for each action.
+        action_labels: The actions' labels in errors.
+        hidden_names: Names that were given as the actions, although the functions get their numbers.
+    """
+
+    states: Space
+    actions: Space | tuple[float, ...]
+    action_labels: Labels
+    hidden_names: frozenset[str] = frozenset()
+
+    @property
+    def state_of(self) -> Decoder:
+        return Decoder(self.states)
+
+    @property
+    def action_of(self) -> Decoder:
+        return Decoder(self.actions)
+
+    @property
+    def outcome_of(self) -> Encoder:
+        return Encoder(self.states)
+
+    def place(self, state: int, action: int | None = None, event: int | None = None) -> str:
+        """How an error begins."""
+        parts = [describe("state", self.states, state)]
+        if action is not None:
+            parts.append(describe("action", self.action_labels, action))
+        if event is not None:
+            parts.append(f"event {event}")
+        return ", ".join(parts)
 
 
 def _scalar(value: object) -> object:
