@@ -19,6 +19,7 @@ from tabular_rl.model.stepping.sampler import Sampler
 # A row has a start, a probability of ending and a reward. An entry has a successor and a probability.
 _ROW_BYTES = 4 + 8 + 8
 _ENTRY_BYTES = 4 + 8
+_MADE_ON_USE = ("stored_rows", "rewards", "outcomes", "sampler")
 
 
 class StepDynamics:
@@ -144,11 +145,7 @@ class StepDynamics:
         """Only the rules and what validation found. The rest is made again when it is needed."""
         import cloudpickle  # Slow to import.
 
-        kept = {
-            name: vars(self)[name]
-            for name in ("max_memory", "n_entries", "most_merged", "can_end", "digest")
-            if name in vars(self)
-        }
+        kept = {name: value for name, value in vars(self).items() if name not in _MADE_ON_USE}
         masks = (self.maker.action_mask, self.maker.terminal)
         return kept | {"maker": cloudpickle.dumps((self.maker.program.rules, *masks))}
 

@@ -7,10 +7,9 @@ import numpy as np
 from numba.core import types
 
 from tabular_rl.arrays import Bools
-from tabular_rl.checks import numeric_array
 from tabular_rl.jit import in_threads, kernel
+from tabular_rl.model.building.dynamics import checked_mask
 from tabular_rl.model.labels import Labels
-from tabular_rl.model.matching.alignment import aligned
 from tabular_rl.model.matching.arguments import state_set
 from tabular_rl.model.stepping.calling import RAISED, Address, call
 from tabular_rl.model.stepping.compiling import compiled
@@ -42,7 +41,7 @@ def terminal_states(terminal: object, spaces: Spaces, states: Labels) -> Bools:
 def allowed_actions(action_mask: object, spaces: Spaces, states: Labels, actions: Labels) -> Bools:
     """Fresh (S, A) booleans from `None`, an array or a function of the state and the action."""
     if not callable(action_mask):
-        return _checked_mask(action_mask, states, actions)
+        return checked_mask(action_mask, states, actions)
     is_allowed = snapshot("action_mask", action_mask, ("state", "action"), spaces.hidden_names)
     state_of, action_of = spaces.state_of, spaces.action_of
 
@@ -50,18 +49,6 @@ def allowed_actions(action_mask: object, spaces: Spaces, states: Labels, actions
         return is_allowed(state_of(state), action_of(action))
 
     return _answers("action_mask", ask, (len(states), len(actions)), spaces.place)
-
-
-def _checked_mask(action_mask: object, states: Labels, actions: Labels) -> Bools:
-    shape = (len(states), len(actions))
-    if action_mask is None:
-        return np.ones(shape, dtype=bool)
-    mask = numeric_array("action_mask", aligned("action_mask", action_mask, states, actions))
-    if mask.shape != shape:
-        raise ValueError(f"action_mask must have shape {shape}, not {mask.shape}")
-    if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
-        raise ValueError(f"action_mask must hold booleans, not {mask[~np.isin(mask, (0, 1))][0]}")
-    return mask.astype(bool, order="C")
 
 
 def _answers(

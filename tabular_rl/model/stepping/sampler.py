@@ -61,10 +61,10 @@ def _sample_function(maker: RowMaker) -> Callable[[int, int, float, Ints], float
 
     def sample(state: int, action: int, draw: float, out: Ints) -> float:
         if terminal[state] or not action_mask[state, action]:
-            out[0], out[1] = state, terminal[state]
+            out[0], out[1] = state, 1 if terminal[state] else 0
             return 0.0 if terminal[state] else -np.inf
         number, reward, terminated = outcome_of(step(state_of(state), action_of(action), pick(state, action, draw)))
-        out[0], out[1] = number, terminated or terminal[number]
+        out[0], out[1] = number, 1 if terminated or terminal[number] else 0
         return reward
 
     return sample

@@ -66,7 +66,7 @@ class _Snapshot(FunctionCopier):
     def wrapped(self, original: object, function: FunctionType) -> object:
         self._refuse_names(function.__code__)
         if isinstance(original, Dispatcher):  # The types that it declares can change its results.
-            signatures = () if vars(original).get("_can_compile", True) else tuple(original.nopython_signatures)
+            signatures = () if getattr(original, "_can_compile", True) else tuple(original.nopython_signatures)
             vars(function)["declared_types"] = tuple(original.locals.items()), signatures
         return function
 
