@@ -97,14 +97,15 @@ def expectation(rows: SparseRows, row: Index, values: Floats, origin: float, set
     The second result sums the absolute values of the same terms, which bounds the rounding error. The compiler drops
     it where it is not used, as it drops an `origin` of 0.
     """
-    begin, end = entries(rows, row)
-    if is_contiguous(rows, begin, end):
-        return _contiguous_expectation(rows.probability[begin:end], values[rows.successor[begin] :], origin)
+    entry, end = entries(rows, row)
+    if is_contiguous(rows, entry, end):
+        return _contiguous_expectation(rows.probability[entry:end], values[rows.successor[entry] :], origin)
     mean = size = values.dtype.type(0)
-    for entry in range(begin, end):
+    while entry < end:  # The compiler would unroll a `for` loop, which takes half as long again on short rows.
         term = rows.probability[entry] * (values[np.uint32(rows.successor[entry])] - origin)
         mean += term
         size += abs(term)
+        entry += _ONE
     return mean, size  # type: ignore[return-value]
 
 
@@ -165,12 +166,13 @@ def back_up(
 ) -> tuple[float, Index]:
     """`(T values)(state)`, and the state's first row with the highest action value."""
     place = np.uint64(state)
-    first_row = np.uint32(problem.first_row[place])
+    row, stop = np.uint64(problem.first_row[place]), np.uint64(problem.first_row[place + _ONE])
     reduced = highest = -np.inf
-    greedy_row: Index = first_row
-    for row in range(first_row, np.uint32(problem.first_row[place + _ONE])):
+    greedy_row: Index = row
+    while row < stop:
         value = action_value(row_value, problem, row, values, discount, settings)
         reduced = reduction(reduced, value, settings)
         greedy_row = row if value > highest else greedy_row
         highest = max(highest, value)
+        row += _ONE
     return reduced, greedy_row

@@ -89,8 +89,7 @@ class Problem(NamedTuple):
 
     def summing_error(self) -> float:
         """A bound on the rounding error of summing any row, as a share of the absolute values of its terms."""
-        longest_row = int(np.diff(self.start).max())
-        return (2 * longest_row + self.roundings) * EPS
+        return (2 * _longest_row(self.start) + self.roundings) * EPS
 
     def paying(self, reward: Floats) -> "Problem":
         """The same problem with other rewards."""
@@ -149,6 +148,14 @@ class Problem(NamedTuple):
             roundings=chain.roundings + 2 * int(parts.max()),
             reward_error=chain.reward_error + 2 * float(noise.max(where=much_cancels, initial=0.0)),
         )
+
+
+@kernel()
+def _longest_row(start: Ints) -> int:
+    longest = 0
+    for row in range(len(start) - 1):
+        longest = max(longest, start[row + 1] - start[row])
+    return longest
 
 
 class Block(NamedTuple):

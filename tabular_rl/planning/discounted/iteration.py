@@ -42,7 +42,7 @@ from tabular_rl.planning.core.problem import EPS, Problem
 from tabular_rl.planning.discounted.approximation import Approximation, Residuals
 from tabular_rl.planning.discounted.estimate import Estimate
 from tabular_rl.planning.discounted.policy_iteration import PolicyEvaluation, Repair
-from tabular_rl.planning.discounted.stopping import StoppingRule, midpoint_shift
+from tabular_rl.planning.discounted.stopping import StoppingRule, effective_horizon, midpoint_shift
 from tabular_rl.planning.discounted.value_iteration import PartialEvaluation
 
 
@@ -100,7 +100,7 @@ def iterate(
     Raises:
         ConvergenceError: If rounding keeps the span too wide.
     """
-    estimate = Estimate(problem, discount, start)
+    estimate = Estimate(problem, discount, start, target=(tol or 0.0) / effective_horizon(discount))
     rule = StoppingRule(estimate, tol)
     residuals = estimate.policy_residuals() if start.values is None else estimate.improve()
 
