@@ -33,15 +33,18 @@ class ChainSolver:
         if self._krylov is not None:
             self._krylov.load(self._rows)
 
-    def solve(self, right: Floats, reduction: float) -> Floats:
-        """An `x` whose residual is roughly `reduction` times `right`, or less."""
+    def solve_quickly(self, right: Floats, reduction: float, most_iterations: float) -> Floats | None:
+        """As `solve`, but `None` if that takes more Krylov iterations than this."""
         if not right.any():
             return np.zeros(len(right))
-        if self._krylov is not None:
-            solution = self._krylov.solve(right, reduction)
-            if solution is not None:
-                return solution
-            self._krylov = None
+        return None if self._krylov is None else self._krylov.solve(right, reduction, most_iterations)
+
+    def solve(self, right: Floats, reduction: float) -> Floats:
+        """An `x` whose residual is roughly `reduction` times `right`, or less."""
+        solution = self.solve_quickly(right, reduction, np.inf)
+        if solution is not None:
+            return solution
+        self._krylov = None
         if self._matrix is None:
             chain = self._problem.chain(self._rows).discounted(self._discount)
             self._matrix = FundamentalMatrix(chain, direct=self._is_direct)

@@ -87,9 +87,13 @@ class Problem(NamedTuple):
         """A sparse (rows, states) matrix that shares these arrays."""
         return sparse.csr_array((self.probability, self.successor, self.start), (self.n_rows, self.n_states))
 
+    def longest_row(self) -> int:
+        """The most entries in any row."""
+        return _longest_row(self.start)
+
     def summing_error(self) -> float:
         """A bound on the rounding error of summing any row, as a share of the absolute values of its terms."""
-        return (2 * _longest_row(self.start) + self.roundings) * EPS
+        return (2 * self.longest_row() + self.roundings) * EPS
 
     def paying(self, reward: Floats) -> "Problem":
         """The same problem with other rewards."""

@@ -1,7 +1,7 @@
 """The evaluation step of policy iteration, which adapts to what it observes of the policy's chain.
 
 All of it is about speed. The error bound comes from the residuals afterwards, and trusts nothing here. Choices depend
-on counts and never on the clock, so answers repeat. The constants were tuned on `benchmarks/models.py`.
+on counts and never on the clock, so answers repeat. The constants were tuned on `benchmarks/kinds/tuned.py`.
 """
 
 import math
@@ -37,6 +37,9 @@ _SHARE_OF_TARGET = 0.25
 _ITERATIONS_BEFORE_TIGHTENING = 3
 # The median of this many residuals is near enough to that of all.
 _SAMPLE_SIZE = 100
+_ITERATIONS_PER_DIGIT = 10
+_NATURAL_SWEEPS = 12
+_FLOW=1
 
 # An iteration makes progress if it brings the span below this share of its lowest so far.
 _PROGRESS = 0.9
@@ -73,6 +76,9 @@ class PolicyEvaluation:
         self._ignores_constants = not (exact or estimate.problem.can_end)
         self._sweeps = None if exact else Sweeps(estimate.problem, estimate.discount)
         self._solver: ChainSolver | None = None
+        self._unordered_solver = None
+        self._trusts_numbering = True
+        self._sweeps_done = 0
         self._schedule = _GaussSeidelSchedule(estimate.problem)
         self._gauss_seidel: GaussSeidel | None = None
         self._stagnation = Stagnation(_PROGRESS)
@@ -146,11 +152,21 @@ class PolicyEvaluation:
             if has_converged:
                 return step, None if self._ignores_constants else 0.0
             self._sweeps = None
+        leftover = _rough_median(estimate.residual) if self._ignores_constants else 0.0
+        right = estimate.residual - leftover
+        if self._unordered_solver is None and self._trusts_numbering:
+            self._unordered_solver = ChainSolver(estimate.problem, estimate.discount, np.arange(len(right)))
+        if self._unordered_solver is not None:
+            self._unordered_solver.load(estimate.rows)
+            most = _ITERATIONS_PER_DIGIT * (1 - math.log10(reduction))
+            solution = self._unordered_solver.solve_quickly(right, reduction, most)
+            if solution is not None:
+                return solution, leftover
+            self._unordered_solver, self._trusts_numbering = None, False
         if self._solver is None:
             self._solver = ChainSolver(estimate.problem, estimate.discount, self._solver_order(step))
         self._solver.load(estimate.rows)
-        leftover = _rough_median(estimate.residual) if self._ignores_constants else 0.0
-        return self._solver.solve(estimate.residual - leftover, reduction), leftover
+        return self._solver.solve(right, reduction), leftover
 
     def _solver_order(self, rough_step: Floats) -> Ints:
         """The states, with those first that the others lead to. That makes the solver's preconditioner nearly exact."""
@@ -165,12 +181,23 @@ class PolicyEvaluation:
         estimate = self._estimate
         problem = estimate.problem
         if self._gauss_seidel is None:
-            self._gauss_seidel = GaussSeidel(problem, estimate.discount, flow_order(problem, values))
+            self._gauss_seidel = GaussSeidel(problem, estimate.discount, np.arange(problem.n_states, dtype=np.int32))
         if leftover is None:
             residual, _ = advantages(problem.chain(estimate.rows), values, estimate.discount)
             leftover = float(residual.min())
         for _ in range(count):
-            self._gauss_seidel.sweep(values, leftover)
+            g = self._gauss_seidel
+            if self._sweeps_done < _NATURAL_SWEEPS:
+                g._order = g._order[::-1].copy()
+            elif self._sweeps_done == _NATURAL_SWEEPS:
+                if _FLOW == 0:
+                    g._order = flow_order(problem, values)
+                else:
+                    from tabular_rl.planning.core.graph import _search_backwards
+                    w = np.where(problem.start[estimate.rows+1]>problem.start[estimate.rows], values, -np.inf)
+                    g._order = _search_backwards(problem, problem.allowed, w == w.max(), np.argsort(-values))[1]
+            self._sweeps_done += 1
+            g.sweep(values, leftover)
         self._solver = None  # The policy is about to change too much for the solver's order.
         return values
 
@@ -197,7 +224,7 @@ class _GaussSeidelSchedule:
         else:
             self._doublings = max(self._doublings - 1, 0)
         backups = ((1 << self._doublings) - 1) * _FIRST_BACKUPS_PER_STATE * self._problem.n_states
-        return min(backups // self._problem.n_rows, _MOST_SWEEPS)
+        return min(backups // self._problem.n_rows // 2 * 2, _MOST_SWEEPS)
 
 
 def _rough_median(values: Floats) -> float:
