@@ -114,7 +114,7 @@ def test_gauss_seidel_sees_earlier_backups(model, backup):
     expected, values = model.values.copy(), model.values.copy()
     for state in order:
         expected[state] = model.backed_up(expected, backup)[state] - 0.25
-    GaussSeidel(model.problem, DISCOUNT, order, backup).sweep(values, 0.25)
+    GaussSeidel(model.problem, DISCOUNT, backup).sweep(values, order, 0.25)
     assert_allclose(values, expected, atol=1e-13)
 
 
@@ -122,7 +122,7 @@ def test_gauss_seidel_solves_for_staying_put():
     # Staying is worth 1 / (1 - 0.9), which beats leaving although its first reward is less.
     problem = problem_of(MDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[1, 5], [0, 0]], layout="action-first"))
     values = np.zeros(2)
-    GaussSeidel(problem, DISCOUNT, np.arange(2, dtype=np.int32)).sweep(values, 0.0)
+    GaussSeidel(problem, DISCOUNT).sweep(values, np.arange(2, dtype=np.int32))
     assert_allclose(values, [10, 0])
 
 

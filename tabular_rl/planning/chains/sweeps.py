@@ -17,10 +17,14 @@ from tabular_rl.planning.core.problem import Problem
 BEST_REDUCTION = 1e-5
 """How far single precision, with its seven digits, can be relied on to shrink a residual."""
 
-# If sweeps need more than this many for each digit, a Krylov method is faster.
-_SWEEPS_PER_DIGIT = 40
+# If sweeps need more than this many for each digit, a Krylov method is faster: on short rows, and on long ones, which
+# only sweeps read with vector instructions and threads.
+_SWEEPS_PER_DIGIT, _SWEEPS_PER_DIGIT_OF_LONG_ROWS = 14, 40
+_LONG_ROW = 16
 # The first sweeps are spared that test, since the span need not fall until they have reached across the chain.
-_TRIAL_SWEEPS = 12
+_TRIAL_SWEEPS = 6
+# An extrapolation is taken if it at least halves the residual's norm. Less would not repay the noise that it adds.
+_WORTH_EXTRAPOLATING = 0.5
 # The factor by which a sweep shrinks the span: a guess for a chain that mixes quickly, and the limits of any estimate.
 _FIRST_RATE = 0.25
 _FASTEST_RATE = 0.01
@@ -32,6 +36,22 @@ _WORK_PER_CALL = 10**8
 # Terms start with a span of 1. Smaller ones than this count as 0, before they become denormal numbers, which are slow.
 _NEGLIGIBLE_TERM = 1e-15
 _NOT_LOADED = -1
+
+
+class Correction(NamedTuple):
+    """An (S,) `x`, and the constant that it leaves in every residual. That is 0 where episodes can end."""
+
+    step: Floats
+    leftover: float
+
+
+class _Terms(NamedTuple):
+    """(S,) the `latest` term of the series, the one `before` it, the one before that, and the `total` without it."""
+
+    latest: Floats
+    before: Floats
+    earlier: Floats
+    total: Floats
 
 
 class _Chain(NamedTuple):
@@ -54,6 +74,7 @@ class Sweeps:
         self._chain = _Chain(start, np.empty(0, np.uint32), np.empty(0, np.float32), problem.ordered)
         self._work = 0
         self._rate = _FIRST_RATE
+        self._terms = _Terms(*np.empty((len(_Terms._fields), problem.n_states), dtype=np.float32))
 
     def load(self, rows: Ints) -> None:
         """Chooses the policy. Only the rows that have changed or moved are copied."""
@@ -67,46 +88,51 @@ class Sweeps:
         in_threads(_copy_rows, len(rows), size, problem, rows, self._loaded, self._discount, self._chain)
         self._work = size + 2 * len(rows)
 
-    def solve(self, right: Floats, low: float, high: float, reduction: float) -> tuple[Floats, bool]:
-        """Sweeps until the residual's span has shrunk by `reduction`, or is seen to shrink too slowly.
+    def solve(self, right: Floats, low: float, high: float, reduction: float) -> Correction | None:
+        """Sweeps until the residual's span has shrunk by `reduction`. Returns `None` if it shrinks too slowly.
 
         Args:
             right: (S,) `b`.
             low: At most its least entry.
             high: At least its greatest entry.
             reduction: A factor below 1.
-
-        Returns:
-            `x`, and whether the reduction was reached. Where episodes cannot end, `x` is right only up to a constant.
         """
-        can_end = self._problem.can_end
-        scratch = np.zeros((3, len(right)), dtype=np.float32)
-        term, spare, total = scratch[0], scratch[1], scratch[2]
-        _scale_down(right, 0.0 if can_end else (low + high) / 2, high - low, term)
+        can_end, terms = self._problem.can_end, self._terms
+        leftover = 0.0 if can_end else (low + high) / 2
+        _scale_down(right, leftover, high - low, terms)
 
+        has_long_rows = self._work > _LONG_ROW * len(right)
+        sweeps_per_digit = _SWEEPS_PER_DIGIT_OF_LONG_ROWS if has_long_rows else _SWEEPS_PER_DIGIT
         target = max(reduction, BEST_REDUCTION)
         span = 1.0
         pairs_done = 0
-        while span > target and 2 * pairs_done <= _TRIAL_SWEEPS - _SWEEPS_PER_DIGIT * math.log10(span):
+        while not span <= target:
+            if not 2 * pairs_done <= _TRIAL_SWEEPS - sweeps_per_digit * math.log10(span):
+                return None
             pairs_needed = math.ceil(math.log(target / span) / math.log(self._rate) / 2)
-            pairs = max(1, min(pairs_needed, _FIRST_PAIRS + pairs_done, _WORK_PER_CALL // self._work))
-            self._add_terms(pairs, term, spare, total)
+            pairs = max(1, min(pairs_needed, _FIRST_PAIRS + pairs_done // 2, _WORK_PER_CALL // self._work))
+            self._add_terms(pairs)
             pairs_done += pairs
-            span_before, span = span, _recentre(term, can_end)
+            span_before = span
+            span, middle = _extrapolate_and_centre(terms, can_end)
+            leftover += middle * (high - low)
             rate = (span / span_before) ** (1 / (2 * pairs))
             self._rate = min(max(rate, _FASTEST_RATE), _SLOWEST_RATE)
-        solution = np.empty(len(right))
-        _scale_up(total, term, high - low, solution)
-        return solution, span <= target
+        step = np.empty(len(right))
+        _scale_up(terms, high - low, step)
+        return Correction(step, leftover)
 
-    def _add_terms(self, pairs: int, term: Floats, spare: Floats, total: Floats) -> None:
-        """Sweeps go in pairs, into `spare` and back, so that the latest term is always in `term`."""
+    def _add_terms(self, pairs: int) -> None:
+        """Sweeps go in pairs, from the latest term to the one before and back."""
         if not is_worth_threads(self._work):
-            _sweep_pairs(pairs, self._chain, term, spare, total)
+            _sweep_pairs(pairs, self._chain, self._terms)
             return
-        for _ in range(pairs):
-            in_threads(_sweep, len(term), self._work, self._chain, term, spare, total)
-            in_threads(_sweep, len(term), self._work, self._chain, spare, term, total)
+        latest, before, earlier, total = self._terms
+        for pair in range(pairs):
+            if pair == pairs - 1:
+                earlier[:] = latest
+            in_threads(_sweep, len(total), self._work, self._chain, latest, before, total)
+            in_threads(_sweep, len(total), self._work, self._chain, before, latest, total)
 
 
 @kernel()
@@ -145,16 +171,17 @@ def _copy_rows(
 
 
 @kernel()
-def _scale_down(right: Floats, middle: float, span: float, term: Floats) -> None:
-    """To a span of 1, which is safely within the range of single precision."""
+def _scale_down(right: Floats, middle: float, span: float, terms: _Terms) -> None:
+    """Begins the series, with a span of 1, which is safely within the range of single precision."""
     for state in range(len(right)):
-        term[state] = (right[state] - middle) / span
+        terms.latest[state] = (right[state] - middle) / span
+        terms.total[state] = 0
 
 
 @kernel()
-def _scale_up(total: Floats, last_term: Floats, span: float, solution: Floats) -> None:
-    for state in range(len(total)):
-        solution[state] = (total[state] + last_term[state]) * span
+def _scale_up(terms: _Terms, span: float, solution: Floats) -> None:
+    for state in range(len(solution)):
+        solution[state] = (terms.total[state] + terms.latest[state]) * span
 
 
 @kernel()
@@ -166,21 +193,53 @@ def _sweep(first: int, stop: int, chain: _Chain, term: Floats, next_term: Floats
 
 
 @kernel()
-def _sweep_pairs(pairs: int, chain: _Chain, term: Floats, spare: Floats, total: Floats) -> None:
-    for _ in range(pairs):
-        _sweep(0, len(term), chain, term, spare, total)
-        _sweep(0, len(term), chain, spare, term, total)
+def _sweep_pairs(pairs: int, chain: _Chain, terms: _Terms) -> None:
+    latest, before, earlier, total = terms
+    for pair in range(pairs):
+        for state in range(len(total) if pair == pairs - 1 else 0):
+            earlier[state] = latest[state]
+        _sweep(np.int64(0), len(total), chain, latest, before, total)
+        _sweep(np.int64(0), len(total), chain, before, latest, total)
+
+
+@kernel(reorder=True)
+def _extrapolation(terms: _Terms, can_end: bool) -> float:
+    """How many more times to add the last two terms so as to leave the least residual, or 0 if that gains little.
+
+    Where one slow mode is left, the terms are a geometric series, and this sums it at once (Aitken 1926).
+    """
+    sum_latest = sum_fall = squares_latest = squares_fall = products = 0.0
+    for state in range(len(terms.latest)):
+        latest = np.float64(terms.latest[state])
+        fall = terms.earlier[state] - latest
+        sum_latest += latest
+        sum_fall += fall
+        squares_latest += latest * latest
+        squares_fall += fall * fall
+        products += latest * fall
+    if not can_end:  # A constant makes no difference, so these become variances and a covariance.
+        squares_latest -= sum_latest * sum_latest / len(terms.latest)
+        squares_fall -= sum_fall * sum_fall / len(terms.latest)
+        products -= sum_latest * sum_fall / len(terms.latest)
+    times = products / squares_fall
+    return times if squares_latest - times * products < _WORTH_EXTRAPOLATING**2 * squares_latest else 0.0
 
 
 @kernel()
-def _recentre(term: Floats, can_end: bool) -> float:
-    """Returns the terms' span. Without an end a constant makes no difference, so their middle is moved to 0."""
-    low = high = np.float32(0) if can_end else term[0]
-    for value in term:
+def _extrapolate_and_centre(terms: _Terms, can_end: bool) -> tuple[float, float]:
+    """Returns the latest term's span, and the constant taken from it. Without an end, that moves its middle to 0."""
+    latest, before, earlier, total = terms
+    times = np.float32(_extrapolation(terms, can_end))
+    for state in range(len(latest) if times != 0 else 0):
+        total[state] += times * (earlier[state] + before[state])
+        latest[state] -= times * (earlier[state] - latest[state])
+
+    low = high = np.float32(0) if can_end else latest[0]
+    for value in latest:
         low = min(low, value)
         high = max(high, value)
     middle = np.float32(0) if can_end else (low + high) / np.float32(2)
-    for state in range(len(term)):
-        centred = term[state] - middle
-        term[state] = centred if abs(centred) > _NEGLIGIBLE_TERM else 0
-    return float(high - low)
+    for state in range(len(latest)):
+        centred = latest[state] - middle
+        latest[state] = centred if abs(centred) > _NEGLIGIBLE_TERM else 0
+    return float(high - low), float(middle)

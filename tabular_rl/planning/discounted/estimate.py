@@ -17,7 +17,6 @@ _ROUNDINGS_PER_BOUND = 8
 _ENTRIES_TO_ELIMINATE = 12
 # One rounding error serves for all rows while the span is this many times as large, so that it adds 2% at most.
 _SPAN_IN_ERRORS = 100
-_MANY = 10000
 
 
 class Estimate(Approximation):
@@ -38,7 +37,7 @@ class Estimate(Approximation):
         self.problem = problem
         self.backup = backup
         self._target = target
-        self._is_plain = len(problem.successor) < _ENTRIES_TO_ELIMINATE * problem.n_rows and problem.n_rows < _MANY * problem.n_states
+        self._is_plain = len(problem.successor) < _ENTRIES_TO_ELIMINATE * problem.n_rows
         self._summing_error = problem.summing_error()
         # A row's action value is at most `_upper_bounds[row] + _total_rise`. At values of 0 it is the reward.
         self._upper_bounds = NO_BOUNDS if self._is_plain else problem.reward.copy()

@@ -18,25 +18,24 @@ _LINES_PER_STATE = 3
 
 
 class GaussSeidel:
-    """Sweeps over the states in a fixed `order`.
+    """Sweeps over the states of a problem.
 
     An action that may stay put is valued as if it were repeated until the state is left: its advantage is multiplied
     by the expected discounted number of repeats. Otherwise a state that seldom moves would need many sweeps.
     """
 
-    def __init__(self, problem: Problem, discount: float, order: Ints, backup: Backup = BELLMAN) -> None:
+    def __init__(self, problem: Problem, discount: float, backup: Backup = BELLMAN) -> None:
         self._problem = problem
         self._discount = discount
-        self._order = order
         self._backup = backup
         self._repeats = np.empty(problem.n_rows)
         _count_repeats(problem, discount, self._repeats)
 
-    def sweep(self, values: Floats, offset: float) -> None:
-        """Backs up (S,) `values` in place, on rewards less `offset`."""
+    def sweep(self, values: Floats, order: Ints, offset: float = 0.0) -> None:
+        """Backs up (S,) `values` in place, in this order of the states, on rewards less `offset`."""
         row_value, reduction, settings = self._backup
         sweep = _sweep_kernel(row_value, reduction)
-        sweep(self._problem, values, self._discount, settings, values, self._order, self._repeats, offset)
+        sweep(self._problem, values, self._discount, settings, values, order, self._repeats, offset)
 
 
 @kernel()

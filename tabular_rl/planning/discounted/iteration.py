@@ -5,7 +5,7 @@ Every iterative method repeats three steps:
 1. Evaluate: move the values `v` towards those of the current policy. Only this step differs between methods.
 2. Improve: make the policy greedy for `v`. This also gives two numbers, with rounding errors allowed for, such that in
    every state `low <= T_policy v - v <= T v - v <= high`. Here `T` is the Bellman operator. It skips
-   actions that provably cannot be the best (action elimination, in `estimate.py`).
+   actions that provably cannot be the best (action elimination; see `estimate.py`).
 3. Stop if the span `high - low` is small enough (`stopping.py`).
 
 The bound is MacQueen's (1966; Puterman 1994, section 6.6; derived in docs/bounds.md). `T` is monotone, and adding a
