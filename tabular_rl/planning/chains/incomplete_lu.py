@@ -76,7 +76,7 @@ def _split(problem: Problem, rows: Ints, rank: Ints, discount: float, factors: F
     lower, upper = factors.lower, factors.upper
     n_lower = n_upper = np.uint64(0)
     for place in range(np.uint64(len(rows))):
-        prefetch_row(problem, rows, np.int64(place))
+        prefetch_row(problem, rows, place)
         entry, end = entries(problem, rows[place])
         diagonal = 1.0
         while entry < end:
@@ -106,8 +106,8 @@ def _weight_at(triangle: _Triangle, row: int, column: int) -> float:
 
 
 @kernel(reorder=True)
-def _substitute(triangle: _Triangle, vector: Floats, backwards: bool) -> None:
-    """`vector = (I - triangle)^-1 vector`. An upper triangle is taken `backwards`."""
+def _substitute(triangle: _Triangle, vector: Floats, backwards: np.bool_) -> None:
+    """`vector = (I - triangle)^-1 vector`, `backwards` for an upper triangle. A plain bool would compile it twice."""
     size, count = len(vector), np.int64(triangle.start[-1])
     if count < _SHORT_ROW * size:
         for step in range(count):
@@ -117,8 +117,8 @@ def _substitute(triangle: _Triangle, vector: Floats, backwards: bool) -> None:
     for step in range(size):
         row = np.uint64(size - 1 - step if backwards else step)
         total = vector[row]
-        for entry in range(np.uint64(triangle.start[row]), np.uint64(triangle.start[row + _ONE])):
-            total += triangle.weight[entry] * vector[triangle.column[entry]]
+        for place in range(np.uint64(triangle.start[row]), np.uint64(triangle.start[row + _ONE])):
+            total += triangle.weight[place] * vector[triangle.column[place]]
         vector[row] = total
 
 

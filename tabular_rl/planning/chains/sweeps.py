@@ -198,8 +198,8 @@ def _sweep_pairs(pairs: int, chain: _Chain, terms: _Terms) -> None:
     for pair in range(pairs):
         for state in range(len(total) if pair == pairs - 1 else 0):
             earlier[state] = latest[state]
-        _sweep(np.int64(0), len(total), chain, latest, before, total)
-        _sweep(np.int64(0), len(total), chain, before, latest, total)
+        _sweep(0, len(total), chain, latest, before, total)
+        _sweep(0, len(total), chain, before, latest, total)
 
 
 @kernel(reorder=True)

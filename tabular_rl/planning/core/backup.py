@@ -71,9 +71,9 @@ def is_contiguous(rows: SparseRows, begin: np.uint64, end: np.uint64) -> bool:
 
 
 @inline()
-def prefetch_row(problem: Problem, rows: Ints, index: int) -> None:
+def prefetch_row(problem: Problem, rows: Ints, index: Index) -> None:
     """While `rows[index]` is summed, starts to load a later one. The processor cannot guess such scattered reads."""
-    row = np.uint32(rows[min(index + _ROWS_AHEAD, len(rows) - 1)])
+    row = np.uint32(rows[min(int(np.int64(index)) + _ROWS_AHEAD, len(rows) - 1)])
     for entry in (np.int64(problem.start[row]), problem.start[row + 1] - 1):
         prefetch(problem.probability, entry)
         prefetch(problem.successor, entry)

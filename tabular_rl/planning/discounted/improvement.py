@@ -85,7 +85,7 @@ def careful_improvement(row_value: RowValue) -> Improvement:
         eliminates = len(upper_bounds) > 0
         for state in range(np.uint64(first), np.uint64(stop)):
             if eliminates:
-                prefetch_row(problem, rows, np.int64(state))
+                prefetch_row(problem, rows, state)
             here = own_values[state]
             to_bound = here - total_rise  # Added to an advantage, this gives what `upper_bounds` holds.
             kept_row = best_row = np.uint64(rows[state])
@@ -104,7 +104,7 @@ def careful_improvement(row_value: RowValue) -> Improvement:
                 high = max(high, gain + error)
                 rounding = max(rounding, error if gain + error > best else 0.0)
                 if gain - error > best + best_error + least_gain:
-                    best_row, best, best_error = row, gain, error
+                    best_row, best, best_error = np.uint64(row), gain, error
 
             changed += best_row != kept_row
             rows[state], residual[state] = best_row, best
