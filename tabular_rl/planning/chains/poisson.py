@@ -65,9 +65,9 @@ class Poisson:
         low, high = min(float(residuals.min()), 0.0), max(float(residuals.max()), 0.0)
         reduction = max(target / (high - low), _BEST_REDUCTION)
         if self._sweeps is not None:
-            step, has_converged = self._sweeps.solve(residuals, low, high, reduction)
-            if has_converged:
-                return step
+            correction = self._sweeps.solve(residuals, low, high, reduction)
+            if correction is not None:
+                return correction.step
             self._sweeps = None
             self._cycles = _Cycles.of(self._chain)
         return None if self._cycles is None else self._cycles.solve(residuals, reduction)
