@@ -59,8 +59,8 @@ class ModelBasedAgent(TabularAgent):
             its plan's first step, and replans every `horizon` steps.
         discount: By default the objective's. Where that is 1 and the policy cannot depend on the step, it is 0.99 or
             nearer 1 as the model needs.
-        reward_range: The least and greatest reward; by default the model's, or (0, 1) if there is no model. It widens
-            to take in any reward that is seen.
+        reward_range: The least and greatest reward; by default the model's (of a step function, the expected ones),
+            or (0, 1) if there is no model. It widens to take in any reward that is seen.
         scale: Multiplies the agent's uncertainty.
         planning_budget: Multiply-adds that planning may cost for each step taken. Large models replan less often.
         **options: Those of `BaseAgent`.

@@ -367,7 +367,11 @@ def _from_series(actions: "Series", mdp: Model) -> Policy:
     """The policy in a Series of actions, by number or by label. Those of terminal states may be missing."""
     is_given = actions.notna().to_numpy()
     numbers = np.zeros(len(actions), dtype=np.int64)
-    numbers[is_given] = numbers_of("action", "the policy", actions[is_given].tolist(), mdp.action_labels)
+    given = actions[is_given]
+    are_integers = given.infer_objects().dtype.kind in "iu"
+    # Looking up each of millions of entries would take seconds.
+    place, distinct = given.factorize() if are_integers else (np.arange(len(given)), given)
+    numbers[is_given] = np.array(numbers_of("action", "the policy", distinct.tolist(), mdp.action_labels), int)[place]
     states = axis_names(actions, 0)
     policy = Policy.from_actions(numbers, mdp.n_actions, state_labels=states).matched_to(mdp)
     order = places("state", states, mdp.state_labels)

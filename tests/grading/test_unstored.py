@@ -1,17 +1,21 @@
 """A model that is not stored gets the grades of the same model read from its outcomes."""
 
 import functools
+import json
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from small_step_models import field, shop
 
 import tabular_rl
 from tabular_rl import MDP, Average, FiniteHorizon, Policy, from_step, grade
 from tabular_rl.agents import PolicyIterationAgent, collect
 from tabular_rl.bench import benchmark
-from tabular_rl.envs import Observations
+from tabular_rl.cli import main
+from tabular_rl.envs import Observations, TabularMDPEnv
 from tabular_rl.grading import AnswerKey, Tracker
 from tabular_rl.grading.regret import Regret
 from tabular_rl.planning import always_ends, can_terminate, depth
@@ -154,3 +158,12 @@ def test_a_benchmark_gives_the_same_results_in_workers_and_without_storing():
     unstored = benchmark([shop(max_memory=NOTHING)], agents, steps=300, seeds=1, checkpoints=2, workers=2)
     columns = ["value", "score", "regret", "behaviour_value"]
     np.testing.assert_allclose(unstored.curves[columns], stored.curves[columns], atol=1e-7)
+
+
+def test_the_command_line_solves_a_model_that_is_not_stored():
+    gym.register("Unstored-v0", lambda: TabularMDPEnv(shop(max_memory=NOTHING)))
+    try:
+        printed = CliRunner().invoke(main, ["solve", "Unstored-v0", "--json"]).stdout
+    finally:
+        del gym.registry["Unstored-v0"]
+    assert json.loads(printed)["value"] == pytest.approx(keys("discounted")[0].solution.value)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,13 @@ def test_files_keep_components(sizes, ending, tmp_path):
     log = collect(mdp, Policy.uniform(mdp), steps=5, seed=0)
     save(log, path)
     assert (load(path).state_labels, load(path).state.tolist()) == (mdp.state_labels, log.state.tolist())
+
+
+@pytest.mark.parametrize("name", ["components.npz", "components.csv"])
+def test_files_of_format_2_open_with_their_components(name):
+    mdp = load(Path(__file__).parents[1] / "formats" / "2" / name)
+    assert mdp.state_labels == Components({"fresh": 2, "old": 3})
+    assert mdp.rewards[:, 0].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_table_whose_states_are_not_its_components_is_refused(tmp_path):
