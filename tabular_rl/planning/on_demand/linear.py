@@ -39,22 +39,25 @@ class OnDemandSolver:
 
     Args:
         can_end: If false, a constant in the residuals does not matter, so `x` is right only up to a constant.
+
+    Attributes:
+        mixes_quickly: Whether plain sweeps have been enough so far.
     """
 
     def __init__(self, can_end: bool) -> None:
         self._can_end = can_end
-        self._mixes_quickly = True
+        self.mixes_quickly = True
 
     def solve(self, chain: MadeRows, right: Floats, discount: float, reduction: float) -> Floats:
         """An `x` whose residuals span about `reduction`, or less. `right` is `b`, spans about 1, and is used up."""
         solution = np.zeros(chain.n_states)
         unpaid = chain.unpaid()
         span, sweeps = 1.0, 0
-        while self._mixes_quickly and span > reduction:
+        while self.mixes_quickly and span > reduction:
             solution += right
             right[:] = look_ahead(unpaid, right, discount)
             span, sweeps = self._recentre(right), sweeps + 1
-            self._mixes_quickly = span <= reduction or sweeps <= _TRIAL_SWEEPS - _SWEEPS_PER_DIGIT * math.log10(span)
+            self.mixes_quickly = span <= reduction or sweeps <= _TRIAL_SWEEPS - _SWEEPS_PER_DIGIT * math.log10(span)
         solution += right if span <= reduction else self._accelerated(unpaid, right, discount, reduction)
         return solution
 

@@ -37,7 +37,7 @@ _PATIENCE_ABOVE_FLOOR = 100
 _FIRST_HORIZON = 1e3
 # The view grows by this factor whenever it is what holds the span up, until doubles no longer hold the discount well.
 _HORIZON_GROWTH = 30
-_LONGEST_HORIZON = 1e9
+_LONGEST_HORIZON = 1e8
 
 
 class OnDemandEvaluation:
@@ -104,10 +104,14 @@ class OnDemandEvaluation:
         if self._textbook:
             return _TIGHTEST_REDUCTION
         source = self._estimate.source
-        useful = 0.0 if source.is_chain else _LOOSEST_REDUCTION * residuals.changed / source.n_states
+        changed_share = 0.0 if source.is_chain else residuals.changed / source.n_states
+        # Where an evaluation takes hundreds of passes, another improvement is cheaper than another digit.
+        useful = _LOOSEST_REDUCTION * (changed_share if self._solver.mixes_quickly else changed_share > 0)
         sufficient = _SHARE_OF_TARGET * target / (residuals.span or 1.0)
         # Without progress, rough evaluations may be the cause.
         reduction = min(max(useful, sufficient), _SHARE_OF_TARGET) * 0.5**self._stagnation.iterations
+        if self._estimate.discount == 1:  # Else what is left could add up, over the horizon, to more than there was.
+            reduction = min(reduction, 1 / self._horizon)
         return max(reduction, _TIGHTEST_REDUCTION)
 
     def _solve(self, right: Floats, reduction: float) -> Floats:
