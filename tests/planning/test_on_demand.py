@@ -1,5 +1,6 @@
 """A model whose rows are made on demand must give the answers of the same model when it is stored."""
 
+import contextlib
 import functools
 import os
 import tracemalloc
@@ -161,6 +162,27 @@ TWO_GAINS = [(0, 0, 0, 1, 1, False), (1, 0, 1, 1, 2, False)]
 def test_what_cannot_be_proved_is_refused(outcomes, objective, cause):
     with pytest.raises(ConvergenceError, match=f"({cause}).*max_memory=0"):
         solve(unstored(*outcomes), objective, max_iterations=200)
+
+
+@pytest.mark.parametrize("objective", [Average(), Total()], ids=str)
+def test_a_model_with_several_classes_is_solved_closely_or_refused(objective):
+    solved = 0
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        state, action, _ = np.indices(shape := (STATES, 2, 1 + seed % 2))
+        successor = np.clip(state + rng.integers(-2, 3, size=shape), 0, STATES - 1)
+        reward, terminated = rng.integers(-2, 1, size=shape), rng.random(shape) < 0.2 * (seed % 3)
+        columns = (state, action, successor, np.full(shape, 1 / shape[2]), reward, terminated)
+        stored = MDP.from_outcomes(*map(np.ravel, columns))
+        with contextlib.suppress(ConvergenceError):
+            best = solve(TableMDP.of(stored, 0), objective)
+            solved += 1
+            assert best.error_bound < 1e-8
+            assert_same(best, solve(stored, objective))
+            assert best.bias is None or best.bias == pytest.approx(
+                evaluate(stored, best.policy, objective).bias, abs=1e-4
+            )
+    assert len(SEEDS) / 4 <= solved < len(SEEDS)
 
 
 def test_a_tol_below_rounding_is_refused():
