@@ -17,24 +17,23 @@ from tabular_rl.planning.discounted.gauss_seidel import GaussSeidel
 
 # Policy iteration converges slowly while each improvement changes over this share as many actions as the last.
 _SLOW_DECLINE = 0.7
-# The sweeps in one iteration start at about this many backups for each state, which is what an evaluation costs.
-_FIRST_BACKUPS_PER_STATE = 16
+# After `n` slow iterations, the sweeps may take `n**2` times this many backups for each state, which is what an
+# evaluation costs. So they begin at once where actions are few, and only after a dozen where there are a thousand.
+_BACKUPS_PER_STATE = 16
 # Beyond this many pairs of sweeps, evaluating the new policy gains more than another pair.
 _MOST_PAIRS = 2
-# Enough doublings to reach `_MOST_PAIRS` with 1,000 actions, and few enough to undo quickly.
-_MOST_DOUBLINGS = 8
 # A search for a better order costs about as much as this many pairs.
 _PAIRS_BEFORE_SEARCH = 6
 
 
 class Propagation:
-    """The sweeps double while policy iteration is slow, and then halve."""
+    """The sweeps grow while policy iteration is slow, and then die away."""
 
     def __init__(self, problem: Problem, discount: float) -> None:
         self._problem = problem
         self._discount = discount
         self._last_changed = math.inf
-        self._doublings = self._pairs_due = self._pairs_done = 0
+        self._slow_iterations = self._pairs_due = self._pairs_done = 0
         self._gauss_seidel: GaussSeidel | None = None
         self._orders: tuple[Ints, ...] = ()
 
@@ -44,8 +43,8 @@ class Propagation:
         self._last_changed = changed
         if changed == 0:
             return False
-        self._doublings = min(self._doublings + 1, _MOST_DOUBLINGS) if is_slow else max(self._doublings - 1, 0)
-        backups = ((1 << self._doublings) - 1) * _FIRST_BACKUPS_PER_STATE * self._problem.n_states
+        self._slow_iterations = self._slow_iterations + 1 if is_slow else self._slow_iterations // 2
+        backups = self._slow_iterations**2 * _BACKUPS_PER_STATE * self._problem.n_states
         self._pairs_due = min(backups // (2 * self._problem.n_rows), _MOST_PAIRS)
         return self._pairs_due > 0
 
