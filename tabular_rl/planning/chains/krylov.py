@@ -49,14 +49,10 @@ class Krylov:
         problem: Where the rows come from.
         discount: Multiplies the probabilities.
         order: (S,) states, best with each after those that it leads to, or each before them.
-
-    Attributes:
-        iterations: How many the last solve took.
     """
 
     def __init__(self, problem: Problem, discount: float, order: Ints) -> None:
         size = problem.n_states
-        self.iterations = 0
         self._problem, self._discount = problem, discount
         self._order = order.astype(np.int64)
         self._rank = np.empty(size, dtype=np.uint32)
@@ -73,7 +69,6 @@ class Krylov:
     def solve(self, right: Floats, reduction: float, most_iterations: float = np.inf) -> Floats | None:
         """An `x` whose preconditioned residual has shrunk by `reduction`, or `None` if that takes too long."""
         factors, vectors = self._factors, self._vectors
-        self.iterations = 0
         if not factors.pivot.min() > 0:
             return None
         scale = max(right.max(), -right.min())  # Keeps the squares in the norms from overflowing or underflowing.
@@ -90,14 +85,15 @@ class Krylov:
         decades = _GRACE_DECADES - np.log10(reduction)
         limit = min(most_iterations, _ITERATIONS_PER_DECADE * decades)
         at_once = max(1, min(_ITERATIONS_PER_DECADE, _WORK_PER_CALL // self._work_per_iteration))
+        taken = 0
         while not norm <= target:
-            if self.iterations >= limit:
+            if taken >= limit:
                 return False
-            if self.iterations == 0 or np.isnan(norm):
-                _restart(self._vectors, self.iterations)
-            allowed = int(min(at_once, np.ceil(limit - self.iterations)))
+            if taken == 0 or np.isnan(norm):
+                _restart(self._vectors, taken)
+            allowed = int(min(at_once, np.ceil(limit - taken)))
             norm, count = _bicgstab(self._factors, self._vectors, target, allowed)
-            self.iterations += count
+            taken += count
         return True
 
 

@@ -166,7 +166,22 @@ def back_up(
 ) -> tuple[float, Index]:
     """`(T values)(state)`, and the state's first row with the highest action value."""
     place = np.uint64(state)
-    row, stop = np.uint64(problem.first_row[place]), np.uint64(problem.first_row[place + _ONE])
+    first, stop = np.uint64(problem.first_row[place]), np.uint64(problem.first_row[place + _ONE])
+    return back_up_rows(row_value, reduction, problem, first, stop, values, discount, settings)
+
+
+@inline()
+def back_up_rows(
+    row_value: RowValue,
+    reduction: Reduction,
+    problem: Problem,
+    row: np.uint64,
+    stop: np.uint64,
+    values: Floats,
+    discount: float,
+    settings: Settings,
+) -> tuple[float, Index]:
+    """`back_up`, over the rows from `row` to `stop` alone."""
     reduced = highest = -np.inf
     greedy_row: Index = row
     while row < stop:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tabular_rl.arrays import Floats, Ints
+from tabular_rl.arrays import Floats, Ints, read_only
 from tabular_rl.jit import in_threads, kernel
 from tabular_rl.planning.core.backup import (
     BELLMAN,
@@ -115,12 +115,12 @@ def advantages(source: RowSource, values: Floats, discount: float, backup: Backu
 
 
 @kernel()
-def _best_rows(first_row: Ints, scores: Floats, rows: Ints) -> None:
-    for state in range(len(rows)):
-        best = first_row[state]
+def _best_rows(first: int, stop: int, first_row: Ints, scores: Floats, rows: Ints) -> None:
+    for state in range(first, stop):
+        best = np.uint32(first_row[state])
         highest = scores[best]
-        for row in range(first_row[state] + 1, first_row[state + 1]):
-            best = row if scores[row] > highest else best
+        for row in range(best, np.uint32(first_row[state + 1])):
+            best = np.uint32(row) if scores[row] > highest else best
             highest = max(highest, scores[row])
         rows[state] = best
 
@@ -128,7 +128,7 @@ def _best_rows(first_row: Ints, scores: Floats, rows: Ints) -> None:
 def best_rows(problem: Problem, scores: Floats) -> Ints:
     """Each state's first row with the highest score."""
     rows = np.empty(problem.n_states, dtype=np.int64)
-    _best_rows(problem.first_row, _writable(scores), rows)
+    in_threads(_best_rows, len(rows), len(scores), problem.first_row, read_only(scores), rows)
     return rows
 
 

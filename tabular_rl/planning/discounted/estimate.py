@@ -9,12 +9,18 @@ from tabular_rl.planning.core.backup import BELLMAN, Backup
 from tabular_rl.planning.core.bellman import advantages, myopic_rows
 from tabular_rl.planning.core.problem import EPS, Block, Problem
 from tabular_rl.planning.discounted.approximation import Approximation, Residuals
-from tabular_rl.planning.discounted.improvement import NO_BOUNDS, Improvement, careful_improvement, plain_improvement
+from tabular_rl.planning.discounted.improvement import (
+    NO_ELIMINATION,
+    Elimination,
+    Improvement,
+    careful_improvement,
+    plain_improvement,
+)
 
 # Storing a row's upper bound and comparing it with an action value round fewer times than this.
 _ROUNDINGS_PER_BOUND = 8
-# With fewer entries in a row, summing it costs little more than ruling it out would.
-_ENTRIES_TO_ELIMINATE = 12
+# From this many entries in a row, finding its own rounding error adds little, and it is worth ruling out alone.
+_LONG_ROW = 12
 # One rounding error serves for all rows while the span is this many times as large, so that it adds 2% at most.
 _SPAN_IN_ERRORS = 100
 
@@ -22,11 +28,11 @@ _SPAN_IN_ERRORS = 100
 class Estimate(Approximation):
     """Values and a policy for a stored problem. Its backup's reduction must be the maximum.
 
-    Where rows are long, `improve` skips those that cannot be the best (action elimination; Hastings and van Nunen
-    1976). An action value rises by at most the discount times the largest rise of any value. So a row's last action
-    value, plus all such rises since, is an upper bound on its present one.
+    `improve` skips the rows that cannot be the best (action elimination; Hastings and van Nunen 1976). An action value
+    rises by at most the discount times the largest rise of any value. So a row's last action value, plus all such
+    rises since, is an upper bound on its present one.
 
-    Where they are short, it takes plain backups for as long as their rounding is negligible: beside the span of the
+    Where rows are short, it takes plain backups for as long as their rounding is negligible: beside the span of the
     residuals, or beside the `target` span that the caller will stop at.
     """
 
@@ -37,11 +43,9 @@ class Estimate(Approximation):
         self.problem = problem
         self.backup = backup
         self._target = target
-        self._is_plain = len(problem.successor) < _ENTRIES_TO_ELIMINATE * problem.n_rows
+        self._is_plain = len(problem.successor) < _LONG_ROW * problem.n_rows
         self._summing_error = problem.summing_error()
-        # A row's action value is at most `_upper_bounds[row] + _total_rise`. At values of 0 it is the reward.
-        self._upper_bounds = NO_BOUNDS if self._is_plain else problem.reward.copy()
-        self._total_rise = 0.0
+        self._elimination = Elimination.by_group(problem) if self._is_plain else Elimination.by_row(problem)
 
         self.rows = myopic_rows(problem)
         self.residual = problem.reward[self.rows]
@@ -55,9 +59,10 @@ class Estimate(Approximation):
     def add(self, step: Floats, offset: float = 0.0) -> float:
         largest_before = self.largest_value
         rise = super().add(step, offset)
-        self._total_rise += self.discount * rise
-        size = abs(self._total_rise) + largest_before + self.largest_value + self.largest_residual
-        self._total_rise += _ROUNDINGS_PER_BOUND * EPS * size
+        upper_bounds, total_rise = self._elimination
+        total_rise += self.discount * rise
+        size = abs(total_rise) + largest_before + self.largest_value + self.largest_residual
+        self._elimination = Elimination(upper_bounds, total_rise + _ROUNDINGS_PER_BOUND * EPS * size)
         return rise
 
     def improve(self, least_gain: float = 0.0) -> Residuals:
@@ -65,12 +70,12 @@ class Estimate(Approximation):
         if self._is_plain:
             # See "Plain backups" in docs/bounds.md.
             error = self._summing_error * (self._largest_reward + 4 * self.largest_value) + self.problem.reward_error
-            residuals = self._improved(plain_improvement(self.backup.row_value), least_gain, error)
+            improve = plain_improvement(self.backup.row_value)
+            residuals = self._improved(improve, least_gain, self._elimination, error, self._summing_error)
             if max(residuals.span, self._target) > _SPAN_IN_ERRORS * error:
                 return residuals
-            self._is_plain, changed = False, residuals.changed
-        improve = careful_improvement(self.backup.row_value)
-        residuals = self._improved(improve, least_gain, self._upper_bounds, self._total_rise)
+            self._is_plain, self._elimination, changed = False, NO_ELIMINATION, residuals.changed
+        residuals = self._improved(careful_improvement(self.backup.row_value), least_gain, self._elimination)
         return residuals._replace(changed=residuals.changed + changed)
 
     def _improved(self, improve: Improvement, *arguments: object) -> Residuals:
@@ -97,6 +102,6 @@ def improve_block(
     problem, states, block_rows = block
     own_rows = rows[states] - block_rows.start
     shared = (problem, values, discount, BELLMAN.settings, values[states], own_rows, residual[states], least_gain)
-    parts = in_threads(careful_improvement(BELLMAN.row_value), problem.n_states, problem.work, *shared, NO_BOUNDS, 0.0)
+    parts = in_threads(careful_improvement(BELLMAN.row_value), problem.n_states, problem.work, *shared, NO_ELIMINATION)
     rows[states] = own_rows + block_rows.start
     return parts
