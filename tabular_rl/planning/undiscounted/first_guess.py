@@ -3,7 +3,8 @@
 Gauss-Seidel sweeps settle one strongly connected component after another, from downstream to upstream (topological
 value iteration; Dai, Mausam, Weld and Goldsmith 2011). So a problem without cycles takes one backup of each state.
 Within a component the sweeps run outwards from the end, and the first is like a search for shortest paths: it values a
-row as if it were repeated until it led to a state that has a value already.
+row as if it were repeated until it led to a state that has a value already. A *round* is one greedy sweep, and then
+cheaper ones under its policy (`packed_chain.py`).
 """
 
 from typing import NamedTuple
@@ -17,14 +18,17 @@ from tabular_rl.planning.core.graph import better_order, exits, has_costs, neare
 from tabular_rl.planning.core.interrupts import interruptibly
 from tabular_rl.planning.core.problem import EPS, Problem
 from tabular_rl.planning.discounted.gauss_seidel import prefetch_states
+from tabular_rl.planning.undiscounted.packed_chain import PackedChain, evaluate, pack_row
 
-# A round is one greedy sweep and up to this many under its policy, whose rows lie in order and cost far less to read.
-_POLICY_SWEEPS = 16
 # This many rounds cost about as much as the steps of policy iteration that they can save.
 _MOST_ROUNDS = 16
 # After the first few rounds, one that fails to shrink the change by this factor leaves the rest to policy iteration.
 _TRIAL_ROUNDS = 4
 _LEAST_PROGRESS = 0.5
+# One slow component should not bring policy iteration on the whole problem. So they share the work of this many further
+# rounds of all states, which each may use while that would last it the second number of rounds.
+_SPARE_ROUNDS = 4
+_LEAST_SPARE_ROUNDS = 64
 # A sweep that moves the values by no more than this many roundings has nothing left to do.
 _SETTLED_ROUNDINGS = 4
 
@@ -35,15 +39,6 @@ class Guess(NamedTuple):
     values: Floats
     rows: Ints
     is_settled: bool
-
-
-class _Chain(NamedTuple):
-    """The policy's rows in one component, in the order of the sweeps, each repeated until its state is left."""
-
-    start: Ints
-    successor: Ints
-    probability: Floats
-    reward: Floats
 
 
 class _Orders(NamedTuple):
@@ -60,10 +55,9 @@ def first_guess(problem: Problem, small_change: float) -> Guess:
     values = np.full(problem.n_states, np.nan if has_costs(problem) else 0.0)
     rows = np.empty(problem.n_states, dtype=np.int64)
     orders = _orders(problem)
-    size, capacity = int(orders.sizes.max()), len(problem.successor)
-    chain = _Chain(np.zeros(size + 1, np.uint32), np.empty(capacity, np.uint32), np.empty(capacity), np.empty(size))
+    chain = PackedChain.empty(int(orders.sizes.max()), len(problem.successor))
     is_settled = interruptibly(lambda: _settle(problem, orders, small_change, values, rows, chain), len(rows))
-    return Guess(values, rows, is_settled)
+    return Guess(values, rows, is_settled and bool(np.isfinite(values).all()))
 
 
 def _orders(problem: Problem) -> _Orders:
@@ -81,31 +75,35 @@ def _orders(problem: Problem) -> _Orders:
 
 
 @kernel()
-def _settle(problem: Problem, orders: _Orders, small_change: float, values: Floats, rows: Ints, chain: _Chain) -> bool:
+def _settle(
+    problem: Problem, orders: _Orders, small_change: float, values: Floats, rows: Ints, chain: PackedChain
+) -> bool:
     """Returns whether every component came to rest. A value of NaN is not known yet."""
     stop, all_at_rest = 0, True
+    spare_backups = _SPARE_ROUNDS * len(values)
     for size in orders.sizes:
         first, stop = stop, stop + size
-        last_change, is_at_rest = np.inf, False
-        for count in range(_MOST_ROUNDS):
+        count, last_change = 0, np.inf
+        while True:
             order = orders.later if count else orders.first
             change, largest = _sweep_greedily(problem, order, first, stop, values, rows, chain)
+            count += 1
             small = small_change + _SETTLED_ROUNDINGS * EPS * largest
-            is_at_rest = size == 1 or (count > 0 and change <= small)
-            if is_at_rest or (count >= _TRIAL_ROUNDS and change > _LEAST_PROGRESS * last_change):
+            if size == 1 or (count > 1 and change <= small):
                 break
-            last_change = change
-            for _ in range(_POLICY_SWEEPS):
-                if _sweep_policy(chain, order[first:stop], values) <= small:
-                    last_change = np.inf  # The sweeps are quick, and it is the policy that is still changing.
+            if count >= _MOST_ROUNDS or (count > _TRIAL_ROUNDS and change > _LEAST_PROGRESS * last_change):
+                if spare_backups < _LEAST_SPARE_ROUNDS * size:
+                    all_at_rest = False
                     break
-        all_at_rest &= is_at_rest
+                spare_backups -= size
+            # If the policy's values come to rest, only the policy is slow to, and further rounds are worth their cost.
+            last_change = np.inf if evaluate(chain, order[first:stop], values, small) else change
     return all_at_rest
 
 
 @inline()
 def _sweep_greedily(
-    problem: Problem, order: Ints, first: int, stop: int, values: Floats, rows: Ints, chain: _Chain
+    problem: Problem, order: Ints, first: int, stop: int, values: Floats, rows: Ints, chain: PackedChain
 ) -> tuple[float, float]:
     """Backs up `order[first:stop]`, and copies their rows to `chain`. Returns the largest change and absolute value."""
     change = largest = 0.0
@@ -118,7 +116,7 @@ def _sweep_greedily(
         change = max(change, abs(values[state] - before))
         largest = max(largest, abs(values[state]))
         if stop - first > 1:
-            _copy_row(problem, state, rows[state], chain, place - first)
+            pack_row(problem, state, rows[state], chain, place - first)
     return change, largest
 
 
@@ -137,31 +135,3 @@ def _best_by_known_values(problem: Problem, state: np.uint32, values: Floats) ->
         best_row = np.int64(row) if value > best else best_row
         best = max(best, value)
     return best, int(best_row)
-
-
-@inline()
-def _copy_row(problem: Problem, state: np.uint32, row: int, chain: _Chain, place: int) -> None:
-    slot, leaving = np.int64(chain.start[place]), problem.ending[row]
-    for entry in range(np.uint32(problem.start[row]), np.uint32(problem.start[row + 1])):
-        if problem.successor[entry] != state:
-            chain.successor[slot], chain.probability[slot] = problem.successor[entry], problem.probability[entry]
-            leaving += problem.probability[entry]
-            slot += 1
-    chain.start[place + 1] = slot
-    repeats = 1 / leaving
-    chain.reward[place] = repeats * problem.reward[row]
-    for entry in range(chain.start[place], chain.start[place + 1]):
-        chain.probability[entry] *= repeats
-
-
-@inline()
-def _sweep_policy(chain: _Chain, states: Ints, values: Floats) -> float:
-    """Returns the largest change."""
-    change = 0.0
-    for place in range(len(states)):
-        state, value = np.uint32(states[place]), chain.reward[place]
-        for entry in range(chain.start[place], chain.start[place + 1]):
-            value += chain.probability[entry] * values[chain.successor[entry]]
-        change = max(change, abs(value - values[state]))
-        values[state] = value
-    return change

@@ -20,6 +20,8 @@ from tabular_rl.planning.undiscounted.path_iteration import from_first_guess
 
 # With residuals this small, the expected steps fall by at least 0.9 along each row, which costs the bound only 11%.
 _STEPS_TOLERANCE = 0.1
+# A row that loses less than this multiple of the largest residual is likely a tie, which would join the close rows.
+_CLOSE_IN_RESIDUALS = 10
 # A longer search for the longest episodes is given up, because the caller has a surer method to turn to.
 _MOST_ITERATIONS = 200
 
@@ -92,7 +94,7 @@ def _by_longest_episodes(problem: Problem, known: _Residuals, monitor: Monitor) 
     A row outside them may raise `steps`, and joins them unless its residual is negative enough to make up for that.
     """
     owners = problem.owners()
-    close = (known.gains > 0) | marked(problem, known.rows)
+    close = (known.gains > -_CLOSE_IN_RESIDUALS * known.gains.max(initial=0.0)) | marked(problem, known.rows)
     # Steps do not count once no residual lies ahead, as where the goal is out of reach and values are exactly 0.
     has_residual = states_with(problem, known.gains > 0) | (known.losses > 0)
     counts = can_reach(problem, problem.allowed & ~has_residual[owners], has_residual)[owners]
