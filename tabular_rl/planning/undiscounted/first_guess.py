@@ -14,7 +14,15 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.jit import inline, kernel
 from tabular_rl.planning.core.components import strong_components
-from tabular_rl.planning.core.graph import better_order, exits, has_costs, nearest_first, states_with
+from tabular_rl.planning.core.graph import (
+    better_order,
+    distances,
+    exits,
+    has_costs,
+    nearest_first,
+    rows_towards,
+    states_with,
+)
 from tabular_rl.planning.core.interrupts import interruptibly
 from tabular_rl.planning.core.problem import EPS, Problem
 from tabular_rl.planning.discounted.gauss_seidel import prefetch_states
@@ -57,6 +65,12 @@ def first_guess(problem: Problem, small_change: float) -> Guess:
     orders = _orders(problem)
     chain = PackedChain.empty(int(orders.sizes.max()), len(problem.successor))
     is_settled = interruptibly(lambda: _settle(problem, orders, small_change, values, rows, chain), len(rows))
+    if not is_settled and not has_costs(problem):
+        # Where no reward has spread to, all rows tie. Heading for one spares policy iteration from creeping there.
+        distance = distances(problem, problem.allowed, states_with(problem, problem.reward > 0))
+        is_blind = (values == 0) & (distance > 0)
+        if is_blind.any():
+            rows = np.where(is_blind, rows_towards(problem, problem.allowed, distance), rows)
     return Guess(values, rows, is_settled and bool(np.isfinite(values).all()))
 
 

@@ -24,6 +24,17 @@ _STEPS_TOLERANCE = 0.1
 _CLOSE_IN_RESIDUALS = 10
 # A longer search for the longest episodes is given up, because the caller has a surer method to turn to.
 _MOST_ITERATIONS = 200
+# So is one that meets episodes this long, over which rounding alone would add up to a useless bound.
+_MOST_STEPS = 1e12
+
+
+class _Search(Monitor):
+    """Watches a search for the longest episodes. No residual in it is larger than their length."""
+
+    def step(self, residual: float | None = None, count: int = 1) -> None:
+        if residual is not None and residual > _MOST_STEPS:
+            raise ConvergenceError("the episodes are too long to bound the error")
+        super().step(residual, count)
 
 
 class _Residuals(NamedTuple):
@@ -118,7 +129,9 @@ def _longest_episodes(problem: Problem, usable: Bools, counts: Bools, monitor: M
         return None
     counting = problem.paying(np.where(usable, counts, -np.inf))
     try:
-        steps, _ = from_first_guess(counting, monitor.aside(_MOST_ITERATIONS), _STEPS_TOLERANCE)
+        steps, _ = from_first_guess(
+            counting, _Search(max_iterations=_MOST_ITERATIONS, parent=monitor), _STEPS_TOLERANCE
+        )
     except ConvergenceError:
         return None
     return steps
