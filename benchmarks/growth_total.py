@@ -70,6 +70,24 @@ def nested_loops(size):
     return with_ends(successors, chances, (successors == 0) @ chances * [0, 1], state == 0)
 
 
+def restarts(size):
+    """A chain at a cost of 1 a step, with a slow, safe move and a quick one that risks going back to the start."""
+    state = np.arange(size)
+    safe = np.stack([state + 1, state], axis=1)
+    quick = np.stack([state + 1, np.zeros_like(state)], axis=1)
+    successors = np.minimum(np.stack([safe, quick], axis=1), size - 1)
+    return with_ends(successors, np.array([[0.5, 0.5], [1 - 1 / size, 1 / size]]), -1.0, state == size - 1)
+
+
+def retries(size, stage=50):
+    """Stages in a row. Moves go a few states on, some for free, and one in ten may fall back to the stage's start."""
+    rng, state = np.random.default_rng(0), np.arange(size)
+    successors = np.minimum(state[:, None, None] + rng.integers(1, 6, (size, 2, 2)), size - 1)
+    may_fail = rng.random((size, 2)) < 0.1
+    successors[:, :, 1] = np.where(may_fail, (state - state % stage)[:, None], successors[:, :, 1])
+    return with_ends(successors, np.array([0.7, 0.3]), -1.0 * (rng.random((size, 2)) < 0.7), state == size - 1)
+
+
 def grid_moves(side, dimensions, slip):
     """The successors and chances of moves along each axis, which slip to any side. Walls keep the mover in place."""
     shape = (side,) * dimensions
@@ -96,17 +114,20 @@ def lake(size):
     return with_ends(successors, chances, (is_goal[successors] * chances).sum(axis=2), draw < 0.1)
 
 
-KINDS = (walk_or_quit, gamblers_ruin, layers, random_costs, random_reachability, nested_loops, cube, lake)
+KINDS = (walk_or_quit, layers, random_costs, random_reachability, nested_loops, restarts, retries, cube)
+# Their episodes lengthen far faster than they grow, so they are timed at a tenth of the sizes.
+SLOW_KINDS = (gamblers_ruin, lake)
 
 
 def total_growth():
     """Seconds for each kind and size, with a `tol` and without."""
-    print_row("Kind", "tol", *(f"{size:,} states" for size in SIZES))
-    for kind in KINDS:
-        mdps = [kind(size) for size in SIZES]
-        for tol in (1e-6, None):
-            times = [best_seconds(functools.partial(solve, mdp, Total(), tol=tol), repeats=1) for mdp in mdps]
-            print_row(kind.__name__, str(tol), *(f"{time:.3g}" for time in times))
+    for kinds, sizes in ((KINDS, SIZES), (SLOW_KINDS, [size // 10 for size in SIZES])):
+        print_row("Kind", "tol", *(f"{size:,} states" for size in sizes))
+        for kind in kinds:
+            mdps = [kind(size) for size in sizes]
+            for tol in (1e-6, None):
+                times = [best_seconds(functools.partial(solve, mdp, Total(), tol=tol), repeats=1) for mdp in mdps]
+                print_row(kind.__name__, str(tol), *(f"{time:.3g}" for time in times))
 
 
 if __name__ == "__main__":

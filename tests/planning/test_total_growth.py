@@ -33,9 +33,9 @@ def values_by_scipy(mdp, policy):
     return values
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS)
+@pytest.mark.parametrize("kind", [*kinds.KINDS, *kinds.SLOW_KINDS])
 def test_the_bound_holds_at_every_tol(kind):
-    mdp = kind(600)
+    mdp = kind(400)
     exact = solve(mdp, Total())
     truth = values_by_scipy(mdp, exact.policy) if kind is not kinds.lake else exact.values
     assert (exact.q_values.max(axis=1) <= truth + 1e-9).all()
@@ -47,8 +47,8 @@ def test_the_bound_holds_at_every_tol(kind):
         assert np.abs(rough.values - attained).max() <= rough.error_bound + 1e-9
 
 
-@pytest.mark.parametrize("kind", [kinds.walk_or_quit, kinds.layers])
-def test_a_model_without_cycles_needs_no_iteration(kind, monkeypatch):
+@pytest.mark.parametrize("kind", [kinds.walk_or_quit, kinds.layers, kinds.restarts, kinds.retries])
+def test_sweeps_alone_solve_a_model_with_no_cycles_but_retries(kind, monkeypatch):
     calls = count_calls(monkeypatch, path_iteration, "iterate")
     assert solve(kind(10_000), Total(), tol=1e-6).iterations == 1
     assert not calls

@@ -128,10 +128,9 @@ def _longest_episodes(problem: Problem, usable: Bools, counts: Bools, monitor: M
     if has_costs(problem) and end_components(problem, usable)[1].any():  # Every loop that is left has a cost.
         return None
     counting = problem.paying(np.where(usable, counts, -np.inf))
+    search = _Search(max_iterations=_MOST_ITERATIONS, parent=monitor)
     try:
-        steps, _ = from_first_guess(
-            counting, _Search(max_iterations=_MOST_ITERATIONS, parent=monitor), _STEPS_TOLERANCE
-        )
+        steps, _ = from_first_guess(counting, search, _STEPS_TOLERANCE)
     except ConvergenceError:
         return None
     return steps
