@@ -89,10 +89,12 @@ def measured(python, function, *arguments, timeout=None):
     """What a function of this file returns in a fresh process, or None if it runs out of time."""
     command = [python, __file__, "--call", json.dumps([function.__name__, *arguments])]
     try:
-        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=timeout, check=True).stdout
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired:
         return None
-    return json.loads(output.splitlines()[-1])
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def show(name, result):

@@ -182,6 +182,11 @@ def test_a_forbidden_action_may_lead_anywhere():
     assert mdp.action_labels == (-1, 1)
 
 
+def test_components_may_have_the_names_of_a_tuples_methods():
+    mdp = from_step(lambda state, _: (state, state.count + 2.0 * state.index), {"count": 2, "index": 2}, 1)
+    assert mdp.rewards.ravel().tolist() == [0, 2, 1, 3]
+
+
 def test_masks_from_functions():
     mdp = from_step(
         lambda state, action: ((state.x + action.dx, state.y + action.dy), -1.0),
@@ -260,7 +265,7 @@ def test_compiled_functions_work_and_keep_their_declared_types():
     halved = numba.njit("float64(float64)")(lambda price: price / 2)
     assert from_step(lambda state, _: (state, halved(state + 1)), 2, 1).rewards.tolist() == [[0.5], [1]]
     rounded = numba.njit("int64(float64)")(lambda price: price)
-    with pytest.raises(ValueError, match=r"1.5\) as plain Python, but \(1, 1.0, False\)"):
+    with pytest.raises(ValueError, match=r"0.5\) as plain Python, but \(0, 0.0, False\)"):
         from_step(lambda state, _: (state, rounded(state + 0.5)), 2, 1)
 
 

@@ -75,9 +75,17 @@ def test_a_result_of_the_wrong_form(step, complaint):
         from_step(step, STATES, 2, HALVES)
 
 
-def test_an_overflow_is_caught_by_plain_python():
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda state, _: ((state + 3) ** 50 % 7, 1.0),
+        lambda state, _: (state, 2**-state),  # Compiled, this is 0, and so the state would seem to be terminal.
+        lambda state, action: (state, np.log(2 ** -(state * action))),  # This action would seem to be forbidden.
+    ],
+)
+def test_what_changes_when_it_is_compiled_is_caught_by_plain_python(step):
     with pytest.raises(ValueError, match=r"step gives .* as plain Python, but .* when it is compiled"):
-        from_step(lambda state, _: ((state + 3) ** 50 % 7, 1.0), 7, 1)
+        from_step(step, 7, 2)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from tabular_rl.model.stepping.spaces import Decoder, Encoder
 # Only compiled code calls these functions, so the wrappers for Python and C would be compiled for nothing.
 _OPTIONS = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _DRAWS = re.compile(r"numba_get_\w+_random_state")
+_NOT_USERS = re.compile(r"\b(numba|model.stepping)[/\\]")
 # Numba's messages begin with the cause, and go on for pages.
 _LINES_OF_CAUSE = 3
 # Enough for the functions of several models. Those that read a larger array are not kept, so that it can be freed.
@@ -120,9 +121,12 @@ def _size(value: object) -> int:
 
 
 def _cause(error: Exception) -> str:
-    """The first lines of numba's message, and the first place in the source that it shows."""
+    """The first lines of numba's message, and the first place in the user's source that it shows."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    account = re.split(r'\n\s*(?:File "|During:|There are \d+ candidate)', text)[0]
+    account = re.split(r'\n\s*(?:File "|During:|Return of:|There are \d+ candidate)', text)[0]
     lines = [line.strip() for line in account.splitlines() if line.strip() and not line.startswith("Failed in ")]
-    place = re.search(r'File "[^"]*", line \d+', text)
-    return " ".join(lines[:_LINES_OF_CAUSE]) + (f" ({place.group()})" if place else "")
+    cause = " ".join(lines[:_LINES_OF_CAUSE])
+    if "unify return type" in cause:
+        cause += "; every return must have the same form, so if one gives terminated, all must"
+    places = [each for each in re.findall(r'File "[^"]*", line \d+', text) if not _NOT_USERS.search(each)]
+    return f"{cause} ({places[0]})" if places else cause

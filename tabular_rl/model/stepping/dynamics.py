@@ -48,6 +48,7 @@ class StepDynamics:
             action_mask[terminal & ~action_mask.any(axis=1)] = True  # A policy needs some action in every state.
         ends = np.zeros(len(action_mask), dtype=bool) if terminal is None else terminal
         self.maker = RowMaker(program, action_mask, ends)
+        cross_check(self.maker)
 
         has_endings = self._survey(progress, infers_terminal=terminal is None)
         if terminal is None and has_endings and ends.any():
@@ -57,7 +58,6 @@ class StepDynamics:
             state = program.rules.spaces.place(int(np.argmin(has_action)))
             raise ValueError(f"{state} has no allowed action; allow one, or declare the state terminal")
         self.can_end = has_endings or bool(ends.any())
-        cross_check(self.maker)
 
     @property
     def _most_entries(self) -> int:

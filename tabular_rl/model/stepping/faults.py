@@ -13,8 +13,8 @@ from tabular_rl.model.stepping.events import distribution_complaint
 from tabular_rl.model.stepping.rules import Rules
 
 COMPILED_DIFFERS = (
-    "numba's integers have 64 bits and its variables keep one type, so look for an overflow or a mix of types, "
-    "or use from_function"
+    "compiled integers have 64 bits and stay integers, so look for an overflow, a negative power of an integer or a "
+    "mix of types, or use from_function"
 )
 
 
