@@ -16,8 +16,8 @@ from tabular_rl.planning.discounted.stopping import StoppingRule
 
 # A horizon that is long enough for nearly every small model, while doubles still resolve ten digits of each reward.
 _LEAST_HORIZON = 1e6
-# A drift along a chain takes a few steps for each state, and the horizon should be far longer than that.
-_HORIZON_PER_STATE = 100
+# A drift along a chain takes a few steps for each state. With a horizon this much longer, the guess is seldom wrong.
+_HORIZON_PER_STATE = 1000
 # Most solves have fewer slow iterations than this. Rerouting is tried then, and whenever their number has doubled.
 _SLOW_BEFORE_REROUTING = 4
 

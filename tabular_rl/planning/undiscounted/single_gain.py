@@ -39,10 +39,18 @@ def solve_single_gain(
     bias = DoubleDouble(values)
     damping = Damping(rows)
     evaluated = rows
+    may_tie = np.ones(len(rows), dtype=bool)
     seen = set()
-    while (key := hash(rows.tobytes())) not in seen:
-        seen.add(key)
-        policy = _Policy(problem, rows, bias)
+    while True:
+        if hash(rows.tobytes()) in seen:
+            # An action that was taken for a tie has proved worse. In those states, only rounding now counts as one.
+            is_cycling = may_tie & (rows != evaluated)
+            if not is_cycling.any():
+                break
+            may_tie &= ~is_cycling
+            seen.clear()
+        seen.add(hash(rows.tobytes()))
+        policy = _Policy(problem, rows, bias, may_tie)
         if not policy.evaluate():
             break
         evaluated = rows
@@ -62,15 +70,15 @@ def solve_single_gain(
 
 
 class _Policy:
-    """One iteration, which moves `bias` in place.
+    """One iteration, which moves `bias` in place. Only the states marked in `may_tie` have ties wider than rounding.
 
     Attributes:
         gain: After `evaluate`, the policy's gain.
         rates: After `evaluate`, `reward + P bias - bias` of every row.
     """
 
-    def __init__(self, problem: Problem, rows: Ints, bias: DoubleDouble) -> None:
-        self._problem, self._rows, self._bias = problem, rows, bias
+    def __init__(self, problem: Problem, rows: Ints, bias: DoubleDouble, may_tie: Bools) -> None:
+        self._problem, self._rows, self._bias, self._may_tie = problem, rows, bias, may_tie
         self._chain = problem if problem.is_chain else problem.chain(rows)
         self._poisson = Poisson(self._chain)
 
@@ -135,4 +143,4 @@ class _Policy:
 
     def _best_among(self, advantages: Floats, errors: Floats, values: DoubleDouble) -> tuple[Bools, Ints]:
         ties = widths_of_ties(values.rounded(), self._step_sizes(errors))
-        return possibly_best(self._problem, advantages, errors, ties)
+        return possibly_best(self._problem, advantages, errors, ties * self._may_tie)
