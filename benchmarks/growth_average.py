@@ -74,6 +74,15 @@ def ruin(size):
     return from_arrays(models.from_successors(reached, np.array([0.51, 0.49]), rewards, None))
 
 
+def odds(size):
+    """The same game with bets of 1, where good odds can be bought."""
+    capital = np.arange(size)[:, None, None]
+    is_over = (capital == 0) | (capital == size - 1)
+    reached = np.where(is_over, capital, capital + np.array([[-1, 1], [-1, 1]]))
+    rewards = np.where(is_over[:, 0], capital[:, 0] / (size - 1), [0.0, -0.1])
+    return from_arrays(models.from_successors(reached, np.array([[0.6, 0.4], [0.45, 0.55]]), rewards, None))
+
+
 def garnet(size):
     return catalogue.garnet(size, 4, 3)
 
@@ -110,7 +119,7 @@ KINDS = {
     kind.__name__: kind
     for kind in (
         *(queue, admission, tandem, repair, replacement, inventory),
-        *(river, ruin, garnet, periodic, multichain, acyclic),
+        *(river, ruin, odds, garnet, periodic, multichain, acyclic),
     )
 }
 

@@ -12,7 +12,7 @@ from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.undiscounted import average, gain_bound
 
 KINDS = growth_average.KINDS
-WITH_ONE_GAIN = [name for name in KINDS if name not in ("ruin", "multichain")]
+WITH_ONE_GAIN = [name for name in KINDS if name not in ("ruin", "odds", "multichain")]
 
 
 def refuse(*_, **__):
@@ -39,6 +39,15 @@ def test_a_long_chain_takes_few_iterations_and_no_fixed_point(name, monkeypatch)
     assert sum(krylov_steps) <= 400
     assert best.error_bound <= 1e-9
     assert_allclose(evaluate(mdp, best.policy, Average()).values, best.values, rtol=1e-12)
+
+
+def test_a_gambler_buys_good_odds_everywhere_in_few_iterations(monkeypatch):
+    """From a capital of `s`, the chance of ruin is then `(0.45 / 0.55) ** s`."""
+    steps = []
+    monkeypatch.setattr(Monitor, "step", lambda *_: steps.append(1))
+    best = solve(KINDS["odds"](10_000), Average(), tol=1e-6)
+    assert len(steps) <= 60
+    assert np.abs(best.values - (1 - (9 / 11) ** np.arange(10_000))).max() <= 1e-6
 
 
 @pytest.mark.parametrize("tol", [None, 1e-6])

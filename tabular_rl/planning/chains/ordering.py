@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from tabular_rl.arrays import Ints
-from tabular_rl.planning.core.graph import UNREACHED, distances, state_graph
+from tabular_rl.planning.core.components import strong_components
+from tabular_rl.planning.core.graph import UNREACHED, distances
 from tabular_rl.planning.core.interrupts import interruptibly
 from tabular_rl.planning.core.problem import Problem, chain_from_matrix
 
@@ -12,6 +13,8 @@ from tabular_rl.planning.core.problem import Problem, chain_from_matrix
 FEW_STATES = 150
 # A state with more neighbours than this times the square root of the number of states is dense, as in AMD.
 _DENSE_FACTOR = 10
+# Filling in a band this wide on each side takes less time than finding a better order.
+_NARROW_BAND = 12
 # Ordering and eliminating even a narrow chain take about as long as this many Krylov iterations.
 _LEAST_COST = 150
 # The off-diagonal entries of a row sum to less than this, so that SuperLU drops them all and never pivots.
@@ -34,19 +37,22 @@ def elimination_cost(chain: Problem) -> float:
 
 
 def elimination_order(chain: Problem) -> Ints:
-    """Strongly connected components from upstream to downstream, and within each the order of minimum degree."""
-    from scipy.sparse.csgraph import connected_components
+    """The states as they are numbered, if that keeps all moves in a narrow band.
 
+    Otherwise, strongly connected components from upstream to downstream, and within each the order of minimum degree.
+    """
     size = chain.n_states
     if size <= FEW_STATES:
         return np.arange(size)
-    graph = state_graph(chain, chain.allowed)
-    _, component = connected_components(graph, connection="strong")  # SciPy numbers them from downstream.
-    source, target = graph.nonzero()
+    source, target = chain.entry_rows(), chain.successor
     degree = np.bincount(np.append(source, target), minlength=size)
     # Dense states go last in any case, and would make the search for the minimum degree quadratic.
     is_dense = degree > _DENSE_FACTOR * np.sqrt(size)
-    kept = (component[source] == component[target]) & ~is_dense[source] & ~is_dense[target]
+    kept = ~is_dense[source] & ~is_dense[target]
+    if np.abs(source - target).max(where=kept, initial=0) <= _NARROW_BAND:
+        return np.argsort(is_dense, kind="stable")
+    component = strong_components(chain).number
+    kept &= component[source] == component[target]
     rank = interruptibly(lambda: _minimum_degree_ranks(source[kept], target[kept], size), size)
     return np.lexsort((rank, is_dense, -component))
 

@@ -8,7 +8,7 @@ import numpy as np
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.planning.chains.linear import ChainSolver
 from tabular_rl.planning.core.components import strong_components
-from tabular_rl.planning.core.end_components import end_components, per_state, top_members
+from tabular_rl.planning.core.end_components import top_members
 from tabular_rl.planning.core.graph import distances, marked, rows_towards
 from tabular_rl.planning.core.problem import Problem
 
@@ -56,16 +56,15 @@ class Damping:
 def rerouted(problem: Problem, discount: float, rows: Ints) -> Ints:
     """Against a better region whose pull reaches only a few more states in each iteration.
 
-    In each end component, the states in the lower half of the range of values head for those in the upper half. Each
-    state then takes its action from whichever of the two policies is worth more there, which is no worse than either.
+    In each strongly connected component, the states in the lower half of the range of values head for the upper half.
+    Each state then takes its action from whichever of the two policies is worth more there, which is no worse than
+    either.
     """
-    component, inside = end_components(problem, problem.allowed)
+    component = strong_components(problem).number
     values = _values(problem, discount, rows)
-    middle = (values[top_members(component, values)] + values[top_members(component, -values)]) / 2
-    is_low = values < per_state(component, middle, outside=-np.inf)
-    if not is_low.any():
-        return rows
-    heading_up = np.where(is_low, rows_towards(problem, inside, distances(problem, inside, ~is_low)), rows)
+    middle = (values[top_members(component, values)] + values[top_members(component, -values)])[component] / 2
+    distance = distances(problem, problem.allowed, values > middle)
+    heading_up = np.where(distance > 0, rows_towards(problem, problem.allowed, distance), rows)
     return np.where(_values(problem, discount, heading_up) > values, heading_up, rows)
 
 

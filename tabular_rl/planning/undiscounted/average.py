@@ -95,9 +95,7 @@ def _solve_multichain(problem: Problem, first_rows: Ints, monitor: Monitor, tol:
     errors, highest_gain, rates = _prove(problem, best)
     upper_bound = np.full(problem.n_states, highest_gain)
     acceptable = ACCURACY * np.abs(best.gain.values) + best.gain.errors + UNDERFLOW_MARGIN + problem.reward_error
-    if tol is not None:
-        acceptable = np.minimum(acceptable, tol / 2)  # The other half is for `errors`.
-    enough = best.gain.values + acceptable
+    enough = best.gain.values + (acceptable if tol is None else tol / 2)  # The other half is for `errors`.
     if not (upper_bound <= enough).all():
         # One bound for all states is too weak where their gains differ. The search may also find a better policy.
         share_of_tol = None if tol is None else tol / 4  # Both the bound and the policy found may be this far out.
