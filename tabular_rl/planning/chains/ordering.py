@@ -17,8 +17,16 @@ _DENSE_FACTOR = 10
 _NARROW_BAND = 12
 # Ordering and eliminating even a narrow chain take about as long as this many Krylov iterations.
 _LEAST_COST = 150
+# Eliminating a narrow band needs no ordering, and takes about as long as this many.
+_COST_OF_BAND = 30
 # The off-diagonal entries of a row sum to less than this, so that SuperLU drops them all and never pivots.
 _OFF_DIAGONAL_WEIGHT = 1e-3
+
+
+def is_banded(problem: Problem) -> bool:
+    """Whether every move is to a state with a nearby number, as in a queue."""
+    source = problem.owners()[problem.entry_rows()]
+    return bool(np.abs(source - problem.successor).max(initial=0) <= _NARROW_BAND)
 
 
 def elimination_cost(chain: Problem) -> float:
@@ -27,6 +35,8 @@ def elimination_cost(chain: Problem) -> float:
     Each level of a breadth-first search separates the chain. Elimination fills in the widest separator, at a cost of
     its width cubed.
     """
+    if is_banded(chain):
+        return _COST_OF_BAND
     matrix = chain.matrix()
     undirected = chain_from_matrix(matrix + matrix.T, chain.ending)
     is_root = np.arange(chain.n_states) == np.argmax(np.diff(undirected.start))
@@ -42,17 +52,14 @@ def elimination_order(chain: Problem) -> Ints:
     Otherwise, strongly connected components from upstream to downstream, and within each the order of minimum degree.
     """
     size = chain.n_states
-    if size <= FEW_STATES:
+    if size <= FEW_STATES or is_banded(chain):
         return np.arange(size)
     source, target = chain.entry_rows(), chain.successor
     degree = np.bincount(np.append(source, target), minlength=size)
     # Dense states go last in any case, and would make the search for the minimum degree quadratic.
     is_dense = degree > _DENSE_FACTOR * np.sqrt(size)
-    kept = ~is_dense[source] & ~is_dense[target]
-    if np.abs(source - target).max(where=kept, initial=0) <= _NARROW_BAND:
-        return np.argsort(is_dense, kind="stable")
     component = strong_components(chain).number
-    kept &= component[source] == component[target]
+    kept = (component[source] == component[target]) & ~is_dense[source] & ~is_dense[target]
     rank = interruptibly(lambda: _minimum_degree_ranks(source[kept], target[kept], size), size)
     return np.lexsort((rank, is_dense, -component))
 
