@@ -45,9 +45,9 @@ def test_a_gambler_buys_good_odds_everywhere_in_few_iterations(monkeypatch):
     """From a capital of `s`, the chance of ruin is then `(0.45 / 0.55) ** s`."""
     steps = []
     monkeypatch.setattr(Monitor, "step", lambda *_: steps.append(1))
-    best = solve(KINDS["odds"](10_000), Average(), tol=1e-6)
-    assert len(steps) <= 60
-    assert np.abs(best.values - (1 - (9 / 11) ** np.arange(10_000))).max() <= 1e-6
+    best = solve(KINDS["odds"](20_000), Average(), tol=1e-6)
+    assert len(steps) <= 150  # Most are for the proof. Plain policy iteration takes several hundred.
+    assert np.abs(best.values - (1 - (9 / 11) ** np.arange(20_000))).max() <= 1e-6
 
 
 @pytest.mark.parametrize("tol", [None, 1e-6])
