@@ -40,7 +40,7 @@ def solve_single_gain(
     damping = Damping(rows)
     evaluated = rows
     may_tie = np.ones(len(rows), dtype=bool)
-    seen = set()
+    seen: set[int] = set()
     while True:
         if hash(rows.tobytes()) in seen:
             # An action that was taken for a tie has proved worse. In those states, only rounding now counts as one.
