@@ -113,3 +113,14 @@ def test_short_searches_change_no_end_component(seed, monkeypatch):
     found_able, found_safe = end_components.surely_reaching(problem, usable.ravel(), targets)
     np.testing.assert_array_equal(found_able, able)
     np.testing.assert_array_equal(found_safe, safe.ravel())
+
+
+def test_the_numbering_of_the_states_changes_no_value():
+    """Sweeps follow a numbering that runs along the flow, in either direction, and ignore any other."""
+    mdp = kinds.cube(1000)
+    best, state = solve(mdp, Total(), tol=1e-6), np.arange(mdp.n_states)
+    for order in (state[::-1], np.random.default_rng(0).permutation(state)):
+        rows = (order[:, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+        other = solve(MDP(mdp.transitions[rows][:, order], mdp.rewards[order]), Total(), tol=1e-6)
+        assert np.abs(other.values - best.values[order]).max() <= other.error_bound + best.error_bound
+        assert other.iterations == best.iterations == 1

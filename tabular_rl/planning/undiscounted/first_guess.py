@@ -37,6 +37,9 @@ _LEAST_PROGRESS = 0.5
 # rounds of all states, which each may use while that would last it the second number of rounds.
 _SPARE_ROUNDS = 4
 _LEAST_SPARE_ROUNDS = 64
+# A numbering does as well as an order if this share of the moves to an earlier state are so in both, in a sample.
+_AGREEMENT = 0.9
+_SAMPLE_SIZE = 500
 # A sweep that moves the values by no more than this many roundings has nothing left to do.
 _SETTLED_ROUNDINGS = 4
 
@@ -85,7 +88,25 @@ def _orders(problem: Problem) -> _Orders:
     has_goals = not has_costs(problem) and np.count_nonzero(pays) < problem.n_states / 2
     by_distance = nearest_first(problem, allowed, pays if has_goals else exits(problem, allowed))
     by_distance = by_distance[np.argsort(number[by_distance], kind="stable")]
-    return _Orders(by_distance, better_order(problem, allowed, by_distance, depth_first), sizes)
+    later = better_order(problem, allowed, by_distance, depth_first)
+    if later is by_distance and (by_number := _numbering_like(problem, by_distance)) is not None:
+        later = by_number[np.argsort(number[by_number], kind="stable")]
+    return _Orders(by_distance, later, sizes)
+
+
+def _numbering_like(problem: Problem, order: Ints) -> Ints | None:
+    """The states by rising or falling number, if that does as well as `order`. Memory is read far faster that way."""
+    rank = np.empty(len(order), dtype=np.int32)
+    rank[order] = np.arange(len(order))
+    entries = np.linspace(0, len(problem.successor) - 1, _SAMPLE_SIZE, dtype=np.int32)
+    rows = np.searchsorted(problem.start, entries, side="right").astype(np.int32) - 1
+    source, target = np.searchsorted(problem.first_row, rows, side="right") - 1, problem.successor[entries]
+    leads_up = (target > source)[rank[target] < rank[source]]
+    states = np.arange(len(order), dtype=np.int32)
+    for agrees, numbering in ((~leads_up, states), (leads_up, states[::-1])):
+        if np.count_nonzero(agrees) > _AGREEMENT * len(agrees):
+            return numbering
+    return None
 
 
 @kernel()
