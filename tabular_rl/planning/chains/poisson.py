@@ -32,6 +32,11 @@ class Poisson:
         self._sweeps.load(np.arange(chain.n_states))
         self._cycles: _Cycles | None = None
 
+    @property
+    def reference(self) -> int | None:
+        """A much visited state, if it has had to find one."""
+        return None if self._cycles is None else self._cycles.reference
+
     def refine(self, reward: Floats, values: DoubleDouble, allowance: float = 0.0) -> float | None:
         """Corrects `values` until each residual is within `allowance` and its own rounding error of one gain.
 
@@ -77,7 +82,7 @@ class _Cycles:
     """Stops the chain at a much visited `reference` state, as `LongRun` does, or with `None` only where it ends."""
 
     def __init__(self, chain: Problem, reference: int | None) -> None:
-        self._reference = reference
+        self.reference = reference
         states = np.arange(chain.n_states)
         stopped = chain.chain(np.where(states == reference, ENDED, states))
         self._solver = ChainSolver(stopped, 1.0, strong_components(stopped).order)
@@ -100,7 +105,7 @@ class _Cycles:
 
     def solve(self, reward: Floats, reduction: float) -> Floats:
         """The totals of the rewards less their gain."""
-        if self._reference is None:
+        if self.reference is None:
             return self._solver.solve(reward, reduction)
         until_reference, in_cycle = self._totals(reward, reduction)
         return until_reference - in_cycle / self._cycle_length * self._steps
@@ -108,6 +113,6 @@ class _Cycles:
     def _totals(self, reward: Floats, reduction: float) -> tuple[Floats, float]:
         """The expected reward from each state until the reference state, and that of a cycle."""
         on_the_way = reward.copy()
-        on_the_way[self._reference] = 0.0
+        on_the_way[self.reference] = 0.0
         totals = self._solver.solve(on_the_way, reduction)
-        return totals, float(reward[self._reference] + (self._departure @ totals)[0])
+        return totals, float(reward[self.reference] + (self._departure @ totals)[0])

@@ -100,8 +100,10 @@ class _Policy:
         A state keeps its action if that is among them. If all do, the bias then averages 0, to within `tol`.
         """
         problem, rows, bias = self._problem, self._rows, self._bias
-        if not self._chain.can_end:  # Small values are added to the offset, which is smallest from the quietest state.
-            bias.measure_from(int(np.argmin(self._errors[rows])))
+        if not self._chain.can_end:
+            # Ties and the offset round least where the bias is small, which should be where the chain spends its time.
+            reference = self._poisson.reference
+            bias.measure_from(int(np.argmin(self._errors[rows])) if reference is None else reference)
         is_best, choice = self._best_among(self.rates, self._errors, bias)
         has_ties = np.count_nonzero(is_best) > len(rows)
         if is_best[rows].all() and (has_ties or not self._always_ends()):
