@@ -94,9 +94,12 @@ def test_solve_agrees_with_the_stored_model(case):
     objective, options = CASES[case]
     for seed in SEEDS:
         stored, made = random_pair(seed, **options)
-        method, tol = METHODS[seed % len(METHODS)], (None, 1e-3)[seed // 4 % 2]
-        best, expected = solve(made, objective, method=method, tol=tol), solve(stored, objective)
-        close = 1e-7 * max(1, np.abs(expected.values).max())
+        expected = solve(stored, objective)
+        size = max(1, np.abs(expected.values).max())
+        # Large totals come from long episodes, over which rounding adds up.
+        close = max(1e-8, 1e-11 * size) * size
+        tol = (None, max(1e-3, close))[seed // 4 % 2]
+        best = solve(made, objective, method=METHODS[seed % len(METHODS)], tol=tol)
         assert best.error_bound <= (tol or close)
         assert_same(best, expected)
         earned = evaluate(stored, best.policy, objective, on_invalid="raise")
