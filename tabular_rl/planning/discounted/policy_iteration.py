@@ -55,10 +55,7 @@ class PolicyEvaluation:
         self._estimate = estimate
         self._repair = repair
         self._corrector = Corrector(estimate, exact=exact)
-        # At discount 1 a greedy sweep could pick a policy that never ends.
-        self._propagation = (
-            None if exact or estimate.discount == 1 else Propagation(estimate.problem, estimate.discount)
-        )
+        self._propagation = None if exact else Propagation(estimate.problem, estimate.discount)
         self._stagnation = Stagnation(_PROGRESS)
         self._repeats_of_policy = 0
         self._acyclic_order = None if exact else acyclic_order(estimate.problem)
