@@ -2,9 +2,10 @@
 
 from tabular_rl.jit.compiling import IS_INTERPRETED, inline, kernel, track_source
 from tabular_rl.jit.copying import FunctionCopier, is_from_library
+from tabular_rl.jit.lockstep import NO_STEP, Turns, next_turn, take_turn
 from tabular_rl.jit.prefetching import prefetch
 from tabular_rl.jit.samplers import call_sampler
-from tabular_rl.jit.threads import in_threads, is_worth_threads, set_threads, thread_count
+from tabular_rl.jit.threads import in_threads, set_threads, thread_count
 
 __all__ = [  # noqa: RUF022
     # For users.
@@ -12,13 +13,16 @@ __all__ = [  # noqa: RUF022
     "thread_count",
     # For the other packages.
     "IS_INTERPRETED",
+    "NO_STEP",
     "FunctionCopier",
+    "Turns",
     "call_sampler",
     "in_threads",
     "inline",
     "is_from_library",
-    "is_worth_threads",
     "kernel",
+    "next_turn",
     "prefetch",
+    "take_turn",
     "track_source",
 ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import in_threads, is_worth_threads, kernel
+from tabular_rl.jit import NO_STEP, Turns, in_threads, kernel, next_turn, take_turn
 from tabular_rl.planning.core.backup import entries, expectation, is_contiguous, prefetch_row
 from tabular_rl.planning.core.problem import Problem
 
@@ -111,7 +111,7 @@ class Sweeps:
                 return None
             pairs_needed = math.ceil(math.log(target / span) / math.log(self._rate) / 2)
             pairs = max(1, min(pairs_needed, _FIRST_PAIRS + pairs_done // 2, _WORK_PER_CALL // self._work))
-            self._add_terms(pairs)
+            Turns.of(2 * pairs, len(right), self._work).run(_sweep, self._chain, terms)
             pairs_done += pairs
             span_before = span
             span, middle = _extrapolate_and_centre(terms, can_end)
@@ -121,18 +121,6 @@ class Sweeps:
         step = np.empty(len(right))
         _scale_up(terms, high - low, step)
         return Correction(step, leftover)
-
-    def _add_terms(self, pairs: int) -> None:
-        """Sweeps go in pairs, from the latest term to the one before and back."""
-        if not is_worth_threads(self._work):
-            _sweep_pairs(pairs, self._chain, self._terms)
-            return
-        latest, before, earlier, total = self._terms
-        for pair in range(pairs):
-            if pair == pairs - 1:
-                earlier[:] = latest
-            in_threads(_sweep, len(total), self._work, self._chain, latest, before, total)
-            in_threads(_sweep, len(total), self._work, self._chain, before, latest, total)
 
 
 @kernel()
@@ -185,21 +173,21 @@ def _scale_up(terms: _Terms, span: float, solution: Floats) -> None:
 
 
 @kernel()
-def _sweep(first: int, stop: int, chain: _Chain, term: Floats, next_term: Floats, total: Floats) -> None:
+def _sweep(turns: Turns, chain: _Chain, terms: _Terms) -> None:
+    """Sweeps go in pairs, from the latest term to the one before and back."""
     zero = np.float32(0)
-    for state in range(np.uint64(first), np.uint64(stop)):
-        next_term[state], _ = expectation(chain, state, term, zero, ())  # type: ignore[arg-type]
-        total[state] += term[state]
-
-
-@kernel()
-def _sweep_pairs(pairs: int, chain: _Chain, terms: _Terms) -> None:
-    latest, before, earlier, total = terms
-    for pair in range(pairs):
-        for state in range(len(total) if pair == pairs - 1 else 0):
-            earlier[state] = latest[state]
-        _sweep(0, len(total), chain, latest, before, total)
-        _sweep(0, len(total), chain, before, latest, total)
+    turn = take_turn(turns)
+    while turn.step != NO_STEP:
+        term, next_term = (terms.before, terms.latest) if turn.step % 2 else (terms.latest, terms.before)
+        first, stop = np.uint64(turn.first), np.uint64(turn.stop)
+        for state in range(first, stop):
+            next_term[state], _ = expectation(chain, state, term, zero, ())  # type: ignore[arg-type]
+        for state in range(first, stop):
+            terms.total[state] += term[state]
+        if turn.step == turns.steps - 2:
+            for state in range(first, stop):
+                terms.earlier[state] = term[state]
+        turn = next_turn(turns)
 
 
 @kernel(reorder=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import in_threads, inline, is_worth_threads, kernel
+from tabular_rl.jit import NO_STEP, Turns, inline, kernel, next_turn, take_turn
 from tabular_rl.planning.core.backup import BELLMAN, Backup, Reduction, RowValue, Settings, action_value, back_up
 from tabular_rl.planning.core.checkpoint import Progress
 from tabular_rl.planning.core.monitor import Monitor
@@ -50,11 +50,12 @@ def backward_induction(
     """
     induct = _induction_kernel(backup.row_value, backup.reduction)
 
-    def take_steps(first: int, stop: int, block: Block, first_step: int, stop_step: int) -> Floats:
-        largest = np.empty(stop_step - first_step)
+    def take_steps(block: Block, first_step: int, stop_step: int) -> Floats:
+        turns = Turns.of(stop_step - first_step, block.problem.n_states, block.problem.work)
+        largest = np.empty((turns.parts, turns.steps))
         shared = (block.problem, values, discount, backup.settings, block.states.start, actions, chooses)
-        induct(first, stop, *shared, first_step, largest)
-        return largest
+        turns.run(induct, *shared, first_step, largest)
+        return np.asarray(largest.max(axis=0))
 
     if chooses and steps >= len(actions) > 0:
         actions[steps % len(actions)] = 0  # What the last step keeps in a tie.
@@ -66,8 +67,7 @@ def backward_induction(
         largest = np.append(np.zeros(stop_step - first_step), largest_later)
         for block in source.blocks():
             problem = block.problem
-            by_thread = in_threads(take_steps, problem.n_states, problem.work, block, first_step, stop_step)
-            largest[:-1] = np.max([largest[:-1], *by_thread], axis=0)
+            largest[:-1] = np.maximum(largest[:-1], take_steps(block, first_step, stop_step))
             if stop_step == steps:  # Every pass has the same rows.
                 rounding, reward_error = max(rounding, step_rounding(problem)), max(reward_error, problem.reward_error)
         if not np.isfinite(largest).all():
@@ -83,10 +83,8 @@ def backward_induction(
 
 
 def _steps_per_call(source: RowSource) -> int:
-    """Blocks, and threads that share the states, must wait for each other after every step."""
-    if not isinstance(source, Problem) or is_worth_threads(source.work):
-        return 1
-    return max(1, _WORK_PER_CALL // source.work)
+    """Every block must take a step before any takes the next."""
+    return max(1, _WORK_PER_CALL // source.work) if isinstance(source, Problem) else 1
 
 
 def step_rounding(problem: Problem) -> float:
@@ -108,8 +106,7 @@ def _error_bound(
 def _induction_kernel(row_value: RowValue, reduction: Reduction) -> Callable[..., None]:
     @kernel()
     def induct(
-        first: int,
-        stop: int,
+        turns: Turns,
         problem: Problem,
         values: Floats,
         discount: float,
@@ -120,17 +117,19 @@ def _induction_kernel(row_value: RowValue, reduction: Reduction) -> Callable[...
         first_step: int,
         largest: Floats,
     ) -> None:
-        """Takes `len(largest)` steps back to `first_step`, and notes the largest absolute value of each.
+        """Takes steps back to `first_step`, and notes the `largest` absolute value in each part of each.
 
         `problem` is a block that begins at `first_state`. The tables cover all states.
         """
-        for step in range(first_step + len(largest) - 1, first_step - 1, -1):
+        turn = take_turn(turns)
+        while turn.step != NO_STEP:
+            step = first_step + turns.steps - 1 - turn.step
             later = values[(step + 1) % len(values)]
             now = values[step % len(values), first_state:]
             taken = actions[step % len(actions), first_state:]
             later_taken = actions[(step + 1) % len(actions), first_state:]
             size = 0.0
-            for state in range(np.uint64(first), np.uint64(stop)):
+            for state in range(np.uint64(turn.first), np.uint64(turn.stop)):
                 if chooses:
                     value, taken[state] = _choose(
                         row_value, reduction, problem, state, later, discount, settings, later_taken[state]
@@ -140,7 +139,8 @@ def _induction_kernel(row_value: RowValue, reduction: Reduction) -> Callable[...
                     value = action_value(row_value, problem, row, later, discount, settings)
                 now[state] = value
                 size = max(size, abs(value))
-            largest[step - first_step] = size
+            largest[turn.part, step - first_step] = size
+            turn = next_turn(turns)
 
     return induct
 
@@ -158,10 +158,10 @@ def _choose(
 ) -> tuple[float, int]:
     """A state's value and action. A tie keeps the action of the next step, which earns the value soonest."""
     value, row = back_up(row_value, reduction, problem, state, later, discount, settings)
-    first_row = np.uint32(problem.first_row[state])
-    kept_row = np.uint32(first_row + later_action)
+    first_row = np.uint64(problem.first_row[state])
+    kept_row = first_row + np.uint64(later_action)
     if row != kept_row:
         kept_value = action_value(row_value, problem, kept_row, later, discount, settings)
         if value - kept_value <= _TIE * (abs(value) + abs(problem.reward[row])):
             value, row = kept_value, kept_row
-    return value, int(row - first_row)
+    return value, int(np.int64(row - first_row))
