@@ -2,8 +2,8 @@
 
 from tabular_rl.jit.compiling import IS_INTERPRETED, inline, kernel, track_source
 from tabular_rl.jit.copying import FunctionCopier, is_from_library
+from tabular_rl.jit.hints import next_index, prefetch
 from tabular_rl.jit.lockstep import NO_STEP, Turns, next_turn, take_turn
-from tabular_rl.jit.prefetching import prefetch
 from tabular_rl.jit.samplers import call_sampler
 from tabular_rl.jit.threads import in_threads, set_threads, thread_count
 
@@ -21,6 +21,7 @@ __all__ = [  # noqa: RUF022
     "inline",
     "is_from_library",
     "kernel",
+    "next_index",
     "next_turn",
     "prefetch",
     "take_turn",

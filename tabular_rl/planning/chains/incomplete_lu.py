@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import inline, kernel
+from tabular_rl.jit import inline, kernel, next_index
 from tabular_rl.planning.core.backup import entries, prefetch_row
 from tabular_rl.planning.core.problem import Problem
 
@@ -88,7 +88,7 @@ def _split(problem: Problem, rows: Ints, rank: Ints, discount: float, factors: F
             n_lower += np.uint64(column < place)
             n_upper += np.uint64(column > place)
             diagonal -= weight * (column == place)
-            entry += _ONE
+            entry = next_index(entry)
         lower.start[place + _ONE], upper.start[place + _ONE] = n_lower, n_upper
         factors.pivot[place] = factors.diagonal[place] = diagonal
 
@@ -101,7 +101,7 @@ def _weight_at(triangle: _Triangle, row: int, column: int) -> float:
     if end - entry <= _LONGEST_SEARCHED_ROW:
         while entry < end:
             weight += triangle.weight[entry] * (triangle.column[entry] == column)
-            entry += _ONE
+            entry = next_index(entry)
     return weight
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import NO_STEP, Turns, in_threads, kernel, next_turn, take_turn
+from tabular_rl.jit import NO_STEP, Turns, in_threads, kernel, next_index, next_turn, take_turn
 from tabular_rl.planning.core.backup import entries, expectation, is_contiguous, prefetch_row
 from tabular_rl.planning.core.problem import Problem
 
@@ -148,14 +148,16 @@ def _copy_rows(
         prefetch_row(problem, rows, state)
         begin, end = entries(problem, rows[state])
         slot = np.uint64(chain.start[state])
-        for index in range(end - begin):
-            chain.probability[slot + index] = discount * problem.probability[begin + index]
         if is_contiguous(problem, begin, end):
+            for index in range(end - begin):
+                chain.probability[slot + index] = discount * problem.probability[begin + index]
             chain.successor[slot] = problem.successor[begin]
             chain.successor[chain.start[state + 1] - 1] = problem.successor[np.int64(end) - 1]
-        else:
-            for index in range(end - begin):
-                chain.successor[slot + index] = problem.successor[begin + index]
+            continue
+        while begin < end:
+            chain.probability[slot] = discount * problem.probability[begin]
+            chain.successor[slot] = problem.successor[begin]
+            begin, slot = next_index(begin), next_index(slot)
 
 
 @kernel()

@@ -20,7 +20,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import inline, prefetch
+from tabular_rl.jit import inline, next_index, prefetch
 from tabular_rl.planning.core.problem import EPS, Problem
 
 # Kernels index with unsigned integers, which spares numba's test for a negative index. Adding a plain 1 to a uint64
@@ -59,7 +59,7 @@ Reduction = Callable[[float, float, Settings], float]
 def entries(rows: SparseRows, row: Index) -> tuple[np.uint64, np.uint64]:
     """Where a row's successors and probabilities begin and end."""
     place = np.uint64(row)
-    return np.uint64(rows.start[place]), np.uint64(rows.start[place + _ONE])
+    return np.uint64(np.uint32(rows.start[place])), np.uint64(np.uint32(rows.start[place + _ONE]))
 
 
 @inline()
@@ -80,11 +80,14 @@ def prefetch_row(problem: Problem, rows: Ints, index: Index) -> None:
 
 
 @inline(reorder=True)
-def _contiguous_expectation(probability: Floats, values: Floats, origin: float) -> tuple[float, float]:
+def _contiguous_expectation(
+    rows: SparseRows, begin: np.uint64, end: np.uint64, values: Floats, origin: float
+) -> tuple[float, float]:
     """Apart from `expectation`, because only here may the compiler reorder the sum, to use vector instructions."""
     mean = size = values.dtype.type(0)
-    for index in range(len(probability)):
-        term = probability[index] * (values[index] - origin)
+    first_state = np.uint64(rows.successor[begin])
+    for index in range(end - begin):
+        term = rows.probability[begin + index] * (values[first_state + index] - origin)
         mean += term
         size += abs(term)
     return mean, size  # type: ignore[return-value]
@@ -99,13 +102,13 @@ def expectation(rows: SparseRows, row: Index, values: Floats, origin: float, set
     """
     entry, end = entries(rows, row)
     if is_contiguous(rows, entry, end):
-        return _contiguous_expectation(rows.probability[entry:end], values[rows.successor[entry] :], origin)
+        return _contiguous_expectation(rows, entry, end, values, origin)
     mean = size = values.dtype.type(0)
-    while entry < end:  # The compiler would unroll a `for` loop, which takes half as long again on short rows.
+    while entry < end:
         term = rows.probability[entry] * (values[np.uint32(rows.successor[entry])] - origin)
         mean += term
         size += abs(term)
-        entry += _ONE
+        entry = next_index(entry)
     return mean, size  # type: ignore[return-value]
 
 

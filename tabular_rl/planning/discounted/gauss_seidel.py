@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import inline, kernel, prefetch
+from tabular_rl.jit import inline, kernel, next_index, prefetch
 from tabular_rl.planning.core.backup import BELLMAN, Backup, Reduction, RowValue, Settings, action_value, entries
 from tabular_rl.planning.core.problem import Problem
 
@@ -42,11 +42,12 @@ class GaussSeidel:
 def _count_repeats(problem: Problem, discount: float, repeats: Floats) -> None:
     for state in range(len(problem.first_row) - 1):
         for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
-            begin, end = entries(problem, row)
+            entry, end = entries(problem, row)
             # Summing the ways to leave keeps a rare one, which `1 - stay` would lose to rounding.
             leaving = problem.ending[row] if problem.can_end else 0.0
-            for entry in range(begin, end):
+            while entry < end:
                 leaving += problem.probability[entry] * (problem.successor[entry] != state)
+                entry = next_index(entry)
             repeats[row] = 1 / (1 - discount + discount * leaving)
 
 

@@ -1,4 +1,4 @@
-"""The processor's prefetch instruction, which numba does not offer."""
+"""Hints to the processor and the compiler, which numba does not offer. They change no result."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,3 +47,32 @@ def _prefetch_instruction(typing_context: object, array: object, index: object) 
         builder.call(function, [address, word(_FOR_READING), word(_KEEP_IN_ALL_CACHE_LEVELS), word(_DATA_CACHE)])
 
     return numba.void(array, index), generate
+
+
+def next_index(index: np.uint64) -> np.uint64:
+    """`index + 1`, in a way that hides a loop's length from the compiler.
+
+    It would otherwise unroll the loop, and then a loop over a few entries takes up to half as long again.
+    """
+    return index + np.uint64(1)
+
+
+track_source(next_index, next_index)
+
+
+@overload(next_index, jit_options=_OPTIONS)  # type: ignore[untyped-decorator]
+def _compiled_next_index(index: object) -> Callable[[object], object]:
+    def call(index: object) -> object:
+        return _hidden_increment(index)
+
+    return call
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _hidden_increment(typing_context: object, index: object) -> tuple[object, object]:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, arguments: Sequence[ir.Value]) -> ir.Value:
+        word = ir.IntType(64)
+        # Assembly with no instruction, whose output is the register of its input.
+        return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.add(arguments[0], word(1))], False)
+
+    return numba.uint64(numba.uint64), generate
