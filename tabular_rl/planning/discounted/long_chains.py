@@ -20,7 +20,28 @@ _NEARLY_ALL = 0.9
 _FEW = 0.05
 # Enough to tell which of two policies is clearly the better in a state.
 _REDUCTION = 1e-8
+# Most solves have fewer slow iterations than this. Rerouting is tried then, and whenever their number has doubled.
+_SLOW_BEFORE_REROUTING = 4
 _NO_ROW = -1
+
+
+class Steering:
+    """Applies both remedies to each policy after the first, `rows`."""
+
+    def __init__(self, problem: Problem, discount: float, rows: Ints) -> None:
+        self._problem, self._discount = problem, discount
+        self._damping = Damping(rows)
+        self._slow_iterations = 0
+        self._next_rerouting = _SLOW_BEFORE_REROUTING
+
+    def steered(self, improved: Ints, gains: Floats) -> Ints:
+        """The policy to evaluate next. The arguments are those of `Damping.damped`."""
+        rows = self._damping.damped(improved, gains)
+        self._slow_iterations += self._damping.is_creeping
+        if self._slow_iterations < self._next_rerouting:
+            return rows
+        self._next_rerouting *= 2
+        return rerouted(self._problem, self._discount, rows)
 
 
 class Damping:

@@ -4,6 +4,7 @@ All of it is about speed. The error bound comes from the residuals afterwards, a
 on counts and never on the clock, so answers repeat. The constants were tuned on `benchmarks/kinds/tuned.py`.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from tabular_rl.planning.discounted.approximation import Residuals
 from tabular_rl.planning.discounted.correction import Corrector
 from tabular_rl.planning.discounted.estimate import Estimate
 from tabular_rl.planning.discounted.gauss_seidel import GaussSeidel
+from tabular_rl.planning.discounted.long_chains import Steering
 from tabular_rl.planning.discounted.propagation import Propagation
 from tabular_rl.planning.discounted.stopping import NEAR_FLOOR, PATIENCE, Stagnation, StoppingRule
 
@@ -32,6 +34,8 @@ _SHARE_OF_TARGET = 0.25
 # After this many iterations without progress, rough evaluations may be the cause, and each is twice as close.
 # At discounts near 1, a slippery grid needs several times as many iterations without this.
 _ITERATIONS_BEFORE_TIGHTENING = 3
+# Most solves end within this many iterations, and are spared the remedies for long chains.
+_USUAL_ITERATIONS = 12
 
 # An iteration makes progress if it brings the span below this share of its lowest so far.
 _PROGRESS = 0.9
@@ -45,17 +49,22 @@ class PolicyEvaluation:
 
     Unless it is `exact`, it solves no more accurately than the next improvement needs (inexact policy iteration), and
     adds Gauss-Seidel sweeps when the policy converges slowly. A problem without cycles needs just one such sweep,
-    from downstream to upstream, to reach the optimal values.
+    from downstream to upstream, to reach the optimal values. With a discount, the remedies of `long_chains.py` begin
+    after `steers_after` iterations.
     """
 
     solves_for_policy = True
 
-    def __init__(self, estimate: Estimate, repair: Repair | None, *, exact: bool) -> None:
+    def __init__(
+        self, estimate: Estimate, repair: Repair | None, *, exact: bool, steers_after: int = _USUAL_ITERATIONS
+    ) -> None:
         self.is_exact = exact
         self._estimate = estimate
         self._repair = repair
         self._corrector = Corrector(estimate, exact=exact)
         self._propagation = None if exact else Propagation(estimate.problem, estimate.discount)
+        self._steering: Steering | None = None
+        self._until_steering = math.inf if exact or estimate.discount == 1 else steers_after
         self._stagnation = Stagnation(_PROGRESS)
         self._repeats_of_policy = 0
         self._acyclic_order = None if exact else acyclic_order(estimate.problem)
@@ -73,6 +82,7 @@ class PolicyEvaluation:
             if rows is not estimate.rows:
                 estimate.follow(rows)
                 residuals = estimate.policy_residuals()
+        residuals = self._steered(residuals)
         if residuals.span == 0:
             return
 
@@ -82,6 +92,21 @@ class PolicyEvaluation:
             self._corrector.expect_another_flow()
         first_value = estimate.values[0] + step[0]
         estimate.add(step, first_value if self._corrector.ignores_constants else 0.0)
+
+    def _steered(self, residuals: Residuals) -> Residuals:
+        """May switch to another policy than the improved one, and returns the residuals of that."""
+        estimate = self._estimate
+        self._until_steering -= 1
+        if self._until_steering >= 0:
+            return residuals
+        if self._steering is None:
+            self._steering = Steering(estimate.problem, estimate.discount, estimate.rows)
+        rows = self._steering.steered(estimate.rows, estimate.residual)
+        if np.array_equal(rows, estimate.rows):
+            return residuals
+        estimate.follow(rows)
+        # As for a last policy: a close evaluation, and no Gauss-Seidel sweeps, which would undo the remedy.
+        return estimate.policy_residuals()._replace(changed=0)
 
     def has_stalled(self, residuals: Residuals, rule: StoppingRule) -> bool:
         self._stagnation.update(residuals.span)
