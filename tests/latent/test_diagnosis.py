@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from many_bits import accuracy, additive, matched
+from scipy.special import expit
 
 from tabular_rl import Rollouts
-from tabular_rl.latent import HiddenContext, HiddenRegime
+from tabular_rl.latent import Bits, HiddenContext, HiddenRegime, LatentModel
 
 PRESETS = pytest.mark.parametrize("preset", [HiddenContext, HiddenRegime])
 
@@ -80,6 +81,54 @@ def test_a_drift_beside_a_bit():
     fitted, bits = HiddenContext(seed=0).fit(rollouts), planted.bits["episode"]
     assert accuracy(matched(fitted.predict_proba(rollouts)[:, 1:], bits), bits) > 0.95
     assert "drifts" in fitted.summary()
+
+
+def slippery_ring(seed, *, bit=0.0, drift=0.0, regime=0.0):
+    """300 episodes of 40 steps. The arguments are log-odds of slipping. Also returns the episode bits."""
+    rng, (episodes, length) = np.random.default_rng(seed), (300, 40)
+    bits = rng.random(episodes) < 0.3
+    regimes = (rng.integers(2, size=(episodes, 1)) + np.cumsum(rng.random((episodes, length)) < 0.1, axis=1)) % 2
+    log_odds = (bit * bits + drift * np.linspace(-1, 1, episodes) - 2)[:, None] + regime * regimes
+    action = rng.integers(2, size=(episodes, length))
+    move = (2 * action - 1) * np.where(rng.random(action.shape) < expit(log_odds), -1, 1)
+    after = rng.integers(5, size=(episodes, 1)) + move.cumsum(axis=1)
+    columns = {"state": (after - move) % 5, "action": action, "reward": 0.0 * action, "next_state": after % 5}
+    return Rollouts(episode=np.arange(episodes).repeat(length), **{k: v.ravel() for k, v in columns.items()}), bits
+
+
+BOTH_KINDS = [Bits("e"), Bits("w", per="step")]
+FAMILIES = pytest.mark.parametrize("families", [[Bits("e")], BOTH_KINDS, [Bits("e", count="auto")]])
+
+
+@FAMILIES
+@pytest.mark.parametrize("seed", range(2))
+def test_a_drift_in_what_a_bit_changes_is_not_a_second_bit(families, seed):
+    rollouts, bits = slippery_ring(seed, bit=2, drift=1)
+    model = LatentModel(families, seed=0).fit(rollouts)
+    assert model.effects().bit.unique().tolist() == ["e"]
+    assert model.counts["e"] == 1
+    assert accuracy(matched(model.predict_proba(rollouts)["e"], bits[:, None]), bits[:, None]) > 0.85
+    assert model.findings.drift > 4.5
+    assert "drifts" in model.summary()
+
+
+@FAMILIES
+@pytest.mark.parametrize("drift", [1, 3])
+def test_a_drift_alone_is_no_bit_of_any_family(families, drift):
+    model = LatentModel(families, seed=0).fit(slippery_ring(0, drift=drift)[0])
+    assert not model.found
+    assert "The log drifts" in model.summary()
+
+
+def test_a_step_bit_is_kept_beside_a_drift_in_what_it_changes():
+    model = LatentModel(BOTH_KINDS, seed=0).fit(slippery_ring(0, drift=1, regime=3)[0])
+    assert model.effects().bit.unique().tolist() == ["w"]
+    assert model.findings.drifts
+
+
+def test_steady_bits_do_not_drift():
+    logs = [slippery_ring(seed, bit=2, regime=3 * (seed % 2))[0] for seed in range(4)]
+    assert not any(LatentModel(BOTH_KINDS, seed=0).fit(log).findings.drifts for log in logs)
 
 
 def test_three_classes_leave_structure():

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, cuts_a_drift, drift_z_score, follows_time
+from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, drift_z_score, follows_time, trend_z_score
 from tabular_rl.latent.fitting.detection import CLEAR_Z_SCORE, Suspects
 from tabular_rl.latent.fitting.likelihood import Fit
-from tabular_rl.latent.fitting.residuals import Residuals
 from tabular_rl.latent.fitting.search import Checked
 
 
@@ -19,7 +18,7 @@ class Findings(NamedTuple):
         leftover: The evidence for a further cause that the fit lacks, for "episode" and for "step".
         drift: The evidence that neighbouring episodes share something that the fit lacks.
         follows_time: The families with a bit that neighbouring episodes tend to share.
-        is_only_drift: Whether the model's one bit only cut a drift in two, and so was dropped.
+        is_only_drift: Whether some bit only stood in for a drift, and so was dropped.
         copied_rows: The share of rows that are copies of another row of their episode.
         copied_episodes: The share of rows that are in a copy of another episode.
     """
@@ -54,9 +53,6 @@ def diagnose(
         return Findings(z_scores, leftover, drift=0.0, follows_time=[], is_only_drift=False)
 
     drift = max(drift_z_score(fit, checked.residuals, source, suspects, rng) for source in sources)
-    pooled = Residuals.pooled(unrolled)
-    in_time = [slot for slot in fit.active_slots() if follows_time(fit, slot, pooled)]
-    is_alone = template.n_bits == 1 and not unrolled.observed.labels and not template.factors
-    is_only_drift = is_alone and any(cuts_a_drift(fit, slot, pooled) for slot in in_time)
-    names = sorted({template.slots[slot].family.name for slot in in_time})
-    return Findings(z_scores, leftover, drift, names, is_only_drift)
+    drift = max(drift, trend_z_score(fit, checked.residuals))
+    names = sorted({template.slots[slot].family.name for slot in fit.active_slots() if follows_time(fit, slot)})
+    return Findings(z_scores, leftover, drift, names, is_only_drift=False)

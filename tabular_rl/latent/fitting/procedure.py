@@ -1,4 +1,4 @@
-"""A whole fit, in order: count the bits, find them, orient them, finish on all the data, and check the result."""
+"""A whole fit, in order: count the bits, find them, drop those that only follow a drift, check, and finish."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -7,8 +7,10 @@ import numpy as np
 
 from tabular_rl.arrays import Bools, Floats
 from tabular_rl.latent.diagnosis.findings import Findings, diagnose
+from tabular_rl.latent.diagnosis.stand_ins import stand_in_for_drift
 from tabular_rl.latent.fitting.counting import Trial, choose_counts
 from tabular_rl.latent.fitting.detection import Suspects
+from tabular_rl.latent.fitting.hints import hints_from_ones
 from tabular_rl.latent.fitting.likelihood import Fit, LatentLikelihood, Options
 from tabular_rl.latent.fitting.orientation import oriented
 from tabular_rl.latent.fitting.rivals import Contest
@@ -53,18 +55,41 @@ def fit_task(task: Task, options: Options) -> tuple[Fit, Findings, list[Trial]]:
         counts, trials = choose_counts(template, task.automatic, sample, suspects, options)
         template = template.with_counts(counts)
     found = Contest(Unrolled(template, sample), task.automatic, suspects, options).run()
-    fit = oriented(found.checked.fit, task.reward[np.repeat(is_sampled, observed.lengths)], task.with_own_events)
+    checked, is_active, is_only_drift = found.checked, found.is_active, False
+    while (slot := stand_in_for_drift(checked.fit, suspects, options.rng)) is not None:
+        checked = Checked(_refitted_without(checked.fit, slot, task.automatic, options), suspects, options.rng)
+        template, is_only_drift = checked.fit.unrolled.template, True
+        is_active = checked.fit.weights.effects.any(axis=0)
 
-    checked = found.checked
-    if found.is_active.any() and template.held_at_first().any():
-        fit = _continued(fit, fit.unrolled, found.is_active, options)
+    fit = oriented(checked.fit, task.reward[np.repeat(is_sampled, observed.lengths)], task.with_own_events)
+    if is_active.any() and template.held_at_first().any():
+        fit = _continued(fit, fit.unrolled, is_active, options)
         checked = Checked(fit, suspects, options.rng)
-    findings = diagnose(checked, fit, found.z_scores, suspects, options.rng)
+    findings = diagnose(checked, fit, found.z_scores, suspects, options.rng)._replace(is_only_drift=is_only_drift)
 
     whole = fit.unrolled if is_whole else Unrolled(template, observed)
-    if findings.is_only_drift or not found.is_active.any():
+    if not is_active.any():
         return Fit.neutral(whole, template.neutral_weights(observed)), findings, trials
-    return fit if is_whole else _continued(fit, whole, found.is_active, options), findings, trials
+    return fit if is_whole else _continued(fit, whole, is_active, options), findings, trials
+
+
+def _refitted_without(fit: Fit, dropped: int, automatic: Collection[str], options: Options) -> Fit:
+    """Starts from the other slots' bits, which move to the front of their families. An automatic count goes down."""
+    template, observed = fit.unrolled.template, fit.unrolled.observed
+    loser = template.slots[dropped].family
+    lean = template.with_counts({loser.name: loser.n_bits - 1}) if loser.name in automatic else template
+    unrolled, start = Unrolled(lean, observed), lean.neutral_weights(observed)
+
+    old_hints, hints = hints_from_ones(fit.ones), np.zeros(unrolled.n_nodes)
+    is_active = np.zeros(len(lean.slots), dtype=bool)
+    for family in template.families:
+        kept = [slot for slot in template.slots_of(family.name) if slot != dropped and slot in fit.active_slots()]
+        for old, new in zip(kept, lean.slots_of(family.name), strict=False):
+            is_active[new] = True
+            unrolled.of_bits(hints, lean.slots[new].bits)[:] = fit.unrolled.of_bits(old_hints, template.slots[old].bits)
+    if not is_active.any():
+        return Fit.neutral(unrolled, start)
+    return LatentLikelihood(unrolled, start, is_active, lean.held_at_first(), options.quiet()).fit(hints)
 
 
 def _continued(fit: Fit, unrolled: Unrolled, is_active: Bools, options: Options) -> Fit:

@@ -67,7 +67,7 @@ def _family_lines(fitted: Fitted, family: Family) -> list[str]:
     title = f"{family.name}: " if len(template.families) > 1 or family.n_bits > 1 else ""
     if not fitted.weights.effects[:, slots].any():
         reason = f" (z = {z_score:.1f}; it takes {Z_THRESHOLD:g})" if z_score <= Z_THRESHOLD else ""
-        reason = " beside that drift" if fitted.findings.is_only_drift else reason
+        reason = reason or (" beside that drift" if fitted.findings.is_only_drift else "")
         result = "" if fitted.weights.effects.any() else " The MDP is the pooled estimate."
         return [f"{title}The data shows no hidden bit for each {family.per}{reason}.{result}"]
 
@@ -108,8 +108,9 @@ def _leftover_lines(fitted: Fitted) -> list[str]:
         return []
     if not findings.structure_remains:
         return ["Nothing else links the steps of an episode."] if fitted.weights.effects.any() else []
+    advice = "The drift may be all of it. If not, try" if findings.drifts else "Try"
     per = max(findings.leftover, key=lambda per: findings.leftover[per])
     return [
         f"More structure remains: steps still go together in a way that these bits do not explain "
-        f"(z = {findings.leftover[per]:.1f}). Try more bits, as with Bits(..., count='auto', per={per!r})."
+        f"(z = {findings.leftover[per]:.1f}). {advice} more bits, as with Bits(..., count='auto', per={per!r})."
     ]
