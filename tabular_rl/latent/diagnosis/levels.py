@@ -73,3 +73,23 @@ def are_two_valued(log_likelihoods: CubicSpline) -> bool:
 
     bounds = [(_KNOTS[0], _KNOTS[-1])] * 2 + [(-np.inf, np.inf)]
     return bool(-minimize(loss, np.array([0.0, 1.0, 0.0]), method="L-BFGS-B", bounds=bounds).fun > _CLEAR_GAIN)
+
+
+def may_be_a_line(log_likelihoods: CubicSpline) -> bool:
+    """Whether the level has a slope over the log, and no single jump fits clearly better.
+
+    A faint drift also passes for two levels, so it takes this comparison to tell it from two joined logs.
+    """
+    before = np.cumsum(log_likelihoods(_LEVELS), axis=0)
+    as_constant = before[-1].max()
+    as_jump = (before.max(axis=1) + (before[-1] - before).max(axis=1)).max()
+
+    def loss(ends: Floats) -> float:
+        # Each episode's spline, at that episode's own level.
+        levels = np.linspace(ends[0], ends[1], len(before))
+        piece = np.searchsorted(_KNOTS[1:-1], levels)
+        coefficients = log_likelihoods.c[:, piece, np.arange(len(levels))]
+        return float(as_constant - np.polyval(coefficients, levels - _KNOTS[piece]).sum())
+
+    gain = -minimize(loss, np.array([0.5, 0.5]), method="L-BFGS-B", bounds=[(_KNOTS[0], _KNOTS[-1])] * 2).fun
+    return bool(gain > max(_CLEAR_GAIN, as_jump - as_constant - _CLEAR_GAIN))

@@ -1,11 +1,13 @@
 """Finds a bit that only stands in for a smooth drift. Each is judged given the others."""
 
+from functools import reduce
+
 import numpy as np
 from scipy.special import chdtrc
 
 from tabular_rl.arrays import Floats
 from tabular_rl.latent.diagnosis.drift import FEWEST_EPISODES, follows_time, z_score_of_sum
-from tabular_rl.latent.diagnosis.levels import are_two_valued, level_likelihoods
+from tabular_rl.latent.diagnosis.levels import are_two_valued, level_likelihoods, may_be_a_line
 from tabular_rl.latent.fitting.detection import CLEAR_Z_SCORE, Suspects, runs_by_bit, runs_in_time
 from tabular_rl.latent.fitting.likelihood import Fit
 from tabular_rl.latent.fitting.residuals import Residuals
@@ -15,8 +17,6 @@ from tabular_rl.latent.inference.posterior import draw_bits
 _STRETCHES = 20
 # The chance of calling a log that has two levels a drift.
 _SIGNIFICANCE = 1e-3
-# In units of the noise's variance. A line, or a jump whose place is free, rarely explains this much more by chance.
-_CLEAR_SUM_OF_SQUARES = 10.0
 
 
 def stand_in_for_drift(fit: Fit, suspects: Suspects, rng: np.random.Generator) -> int | None:
@@ -25,7 +25,18 @@ def stand_in_for_drift(fit: Fit, suspects: Suspects, rng: np.random.Generator) -
         return None
     slots = [slot for slot in fit.active_slots() if not _is_named(fit, slot) and follows_time(fit, slot)]
     weakest_first = sorted(slots, key=fit.strengths().__getitem__)
-    return next((slot for slot in weakest_first if not _acts_as_a_bit(fit, slot, suspects, rng)), None)
+    for slot in weakest_first:
+        if not _acts_as_a_bit(fit, slot, suspects, rng):
+            return slot
+    # Bits that cut one steep drift into a staircase each look two-valued given the others.
+    if len(slots) > 1:
+        strongest = weakest_first[-1]
+        alone = reduce(Fit.without, weakest_first[:-1], fit)
+        log_likelihoods = level_likelihoods(alone, strongest, rng)
+        is_steady = not _varies_within_episodes(alone, strongest, suspects, rng)
+        if is_steady and may_be_a_line(log_likelihoods) and not are_two_valued(log_likelihoods):
+            return strongest
+    return None
 
 
 def _is_named(fit: Fit, slot: int) -> bool:
@@ -42,7 +53,7 @@ def _acts_as_a_bit(fit: Fit, slot: int, suspects: Suspects, rng: np.random.Gener
     unrolled, log_likelihoods = fit.unrolled, level_likelihoods(fit, slot, rng)
     mean_level = unrolled.of_bits(fit.ones, unrolled.template.slots[slot].bits).mean()
     course = log_likelihoods.derivative()(mean_level) / unrolled.observed.lengths
-    return _has_two_levels(course) or are_two_valued(log_likelihoods)
+    return (_has_two_levels(course) and not may_be_a_line(log_likelihoods)) or are_two_valued(log_likelihoods)
 
 
 def _varies_within_episodes(fit: Fit, slot: int, suspects: Suspects, rng: np.random.Generator) -> bool:
@@ -78,14 +89,4 @@ def _has_two_levels(series: Floats) -> bool:
         if level.sum() > 1:
             chi_square += ((means[level] - means[level].mean()) ** 2).sum() / (variances[level].mean() or 1.0)
             freedom += int(level.sum()) - 1
-    return freedom == 0 or (bool(chdtrc(freedom, chi_square) > _SIGNIFICANCE) and not _may_be_a_line(series))
-
-
-def _may_be_a_line(series: Floats) -> bool:
-    """Whether there is a slope, and no single jump fits clearly better. A faint drift also passes for two levels."""
-    n, centred = len(series), series - series.mean()
-    before, time = np.arange(1, n), np.arange(n) - (n - 1) / 2
-    by_line = (centred @ time) ** 2 / (time @ time)
-    by_jump = (np.cumsum(centred)[:-1] ** 2 * n / (before * (n - before))).max()
-    margin = _CLEAR_SUM_OF_SQUARES * np.diff(series).var() / 2
-    return bool(by_line > max(margin, by_jump - margin))
+    return freedom == 0 or bool(chdtrc(freedom, chi_square) > _SIGNIFICANCE)

@@ -59,7 +59,7 @@ def fit_task(task: Task, options: Options) -> tuple[Fit, Findings, list[Trial]]:
     while (slot := stand_in_for_drift(checked.fit, suspects, options.rng)) is not None:
         checked = Checked(_refitted_without(checked.fit, slot, task.automatic, options), suspects, options.rng)
         template, is_only_drift = checked.fit.unrolled.template, True
-        is_active = checked.fit.weights.effects.any(axis=0)
+        is_active = np.isin(np.arange(len(template.slots)), checked.fit.active_slots())
 
     fit = oriented(checked.fit, task.reward[np.repeat(is_sampled, observed.lengths)], task.with_own_events)
     if is_active.any() and template.held_at_first().any():
