@@ -55,6 +55,37 @@ def sparse_crowd(rng, truth):
     return sparse.csr_array((votes.ravel(), (item, asked.ravel())), (len(truth), voters)).sign()
 
 
+def batches(rng, truth):
+    """2 to 6 teams, each with a batch of its own. The batches' shares of positives differ, by a little or entirely."""
+    teams, size = rng.integers(2, 7), rng.choice([3, 3, 4, 5, 10])
+    rank = np.argsort(np.argsort(truth + rng.choice([0.3, 1, 2, 5]) * rng.normal(size=len(truth))))
+    is_asked = (rank * teams // len(truth))[:, None] == np.arange(teams).repeat(size)
+    is_asked |= rng.random((len(truth), 1)) < rng.choice([0, 0, 0.02, 0.1])
+    is_asked &= rng.random(is_asked.shape) < (0.4 if size == 10 else 1)
+    return answers(rng, truth, rng.uniform(0.7, 0.95, teams * size)) * is_asked
+
+
+def hard_items(rng, truth):
+    """5 to 12 voters, all of whom can only guess on some of the items."""
+    accuracies = rng.uniform(rng.choice([0.75, 0.94]), 0.95, rng.integers(5, 13))
+    votes = answers(rng, truth, np.where(rng.random((len(truth), 1)) < rng.uniform(0.1, 0.4), 0.5, accuracies))
+    return votes * (rng.random(votes.shape) >= rng.choice([0, 0.3]))
+
+
+def called_in(rng, truth):
+    """A third voter breaks ties, or two verify what the first finds. They are always the same, or come from a pool."""
+    pool = rng.choice([3, 3, 5, 12])
+    asked = np.argsort(rng.random((len(truth), pool)) if pool > 3 else np.zeros((len(truth), 3)))[:, :3]
+    said = answers(rng, truth, rng.uniform(0.75, 0.95, pool)[asked])
+    if rng.random() < 0.5:
+        said[said[:, 0] == said[:, 1], 2] = 0
+    else:
+        said[said[:, 0] == rng.choice([-1, -1, 1]), 1:] = 0
+    votes = np.zeros((len(truth), pool), dtype=int)
+    np.put_along_axis(votes, asked, said, axis=1)
+    return votes
+
+
 def firing_rates(rng, truth, sign):
     """(items, rules) for 2 to 10 rules of one sign, which fire 3 to 30 times as often on their own class."""
     count = rng.integers(2, 11)
@@ -120,6 +151,12 @@ KINDS = {
         True,
         lambda rng, truth: beside(copied(rng, crowd(rng, truth)), rules(rng, truth), constant(rng, truth)),
     ),
+    "batches": (False, batches),
+    "skewed batches": (True, batches),
+    "hard items": (False, hard_items),
+    "skewed hard items": (True, hard_items),
+    "called in": (False, called_in),
+    "skewed called in": (True, called_in),
 }
 
 

@@ -409,3 +409,68 @@ def test_labels_are_matched_to_a_wide_table_by_its_index():
     votes = pd.DataFrame(np.where(rng.random((300, 5)) < 0.8, 1, -1), index=truth.index).mul(truth, axis=0)
     shuffled = truth.sample(frac=0.5, random_state=0)
     assert np.mean(LabelModel(seed=0).fit(votes, shuffled).predict(votes) == truth) > 0.9
+
+
+def teams(shares, accuracies, items=2000, seed=0):
+    """A team with these accuracies for each batch, whose shares of positives are `shares`."""
+    parts = [crowd(accuracies, items // len(shares), share, seed=10 * seed + n) for n, share in enumerate(shares)]
+    return sparse.block_diag([votes for votes, _ in parts]).toarray(), np.concatenate([truth for _, truth in parts])
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.2, 0.8), (0.1, 0.6), (0.2, 0.9, 0.99, 0.99), (0, 0, 1, 1)])
+@pytest.mark.parametrize("accuracies", [[0.8] * 3, [0.8] * 5, [0.97, 0.8, 0.7]])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_batch_that_is_rich_in_one_class_is_no_bias_of_its_team(shares, accuracies, is_given):
+    votes, truth = teams(shares, accuracies)
+    model = LabelModel(class_balance=np.mean(shares) if is_given else None).fit(votes)
+    assert (model.copies, model.rules) == ([], [])
+    assert np.mean(model.predict(votes) == truth) > majority_accuracy(votes, truth) - 0.02
+
+
+def test_each_batch_gets_its_own_balance_and_keeps_it_in_a_file(tmp_path):
+    votes, _ = teams((0.1, 0.9), [0.8] * 3, 10_000)
+    LabelModel().fit(votes).save(tmp_path / "labels.npz")
+    odds = np.repeat([1 / 9, 9], 5000) * 4.0 ** votes.sum(axis=1)  # By Bayes' rule.
+    ones = LabelModel.load(tmp_path / "labels.npz").predict_proba(votes)[:, 1]
+    assert np.abs(ones - odds / (1 + odds)).mean() < 0.03
+
+
+def test_copies_are_found_within_a_team():
+    votes, _ = teams((0.5, 0.5), [0.8, 0.8, 0.8, 0.65], 4000)
+    copies = votes[:, [3, 3]] * np.where(np.random.default_rng(5).random((4000, 2)) < 0.08, -1, 1)
+    assert LabelModel().fit(np.hstack([votes, copies])).copies == [[3, 8, 9]]
+
+
+@pytest.mark.parametrize("balance", [0.02, 0.1, 0.8])
+@pytest.mark.parametrize("items", [500, 5000])
+def test_items_that_everybody_guesses_are_not_taken_for_a_class(balance, items):
+    votes, truth = crowd([0.95] * 7, items, balance, abstain=0.3)
+    votes[::3] *= np.random.default_rng(1).choice([-1, 1], votes[::3].shape)
+    assert accuracy(votes, truth, coding="signed") > majority_accuracy(votes, truth) - 0.02
+
+
+@pytest.mark.parametrize("plan", ["break ties", "verify"])
+@pytest.mark.parametrize("pool", [3, 5])
+@pytest.mark.parametrize("balance", [0.05, 0.3, 0.8])
+def test_voters_who_are_called_in_by_earlier_votes(plan, pool, balance):
+    votes, truth = crowd([0.85, 0.9, 0.9], 2000, balance)
+    if plan == "verify":
+        votes[votes[:, 0] < 0, 1:] = 0
+    else:
+        votes[votes[:, 0] == votes[:, 1], 2] = 0
+    if pool > 3:
+        votes = np.random.default_rng(1).permuted(np.pad(votes, [(0, 0), (0, pool - 3)]), axis=1)
+    least = majority_accuracy(votes, truth) - 0.02
+    assert accuracy(votes, truth, coding="signed") > least
+    for table, wrong_advice in ((votes, "make more sense"), (as_snorkel(votes), None)):
+        try:
+            assert np.mean(LabelModel().fit(table).predict(table) == truth) > least
+        except ValueError as error:
+            assert "coding='binary'" in str(error)  # noqa: PT017
+            assert wrong_advice is None or wrong_advice not in str(error)  # noqa: PT017
+
+
+def test_a_tie_breaker_shows_that_a_table_is_signed():
+    votes, truth = crowd([0.8, 0.8, 0.9], 500, 0.1)
+    votes[votes[:, 0] == votes[:, 1], 2] = 0
+    assert accuracy(votes, truth) > majority_accuracy(votes, truth) - 0.02

@@ -22,7 +22,9 @@ _LEAST_SHARE = 0.2
 def copy_groups(votes: sparse.csr_array, may_join: Bools, is_rule: Bools) -> Ints:
     """(voters,) the lowest number among each voter and its copies. Rules are joined only if they are sure copies."""
     correlations = Correlations.of(votes, may_join, is_rule)
-    matrix = correlations.matrix
+    # Voters that seldom meet can agree by chance, and seldom outvote anybody. So they are less close.
+    seen = correlations.shared.diagonal()
+    matrix = correlations.matrix * correlations.shared / np.sqrt(np.outer(seen, seen))
     group = _linked(matrix > _SURE)
     is_member = ~is_rule[correlations.voters]
     closeness = np.where(np.outer(is_member, is_member) | (matrix > _SURE), matrix, 0)
@@ -57,22 +59,24 @@ def _share_mistakes(correlations: Correlations, members: Bools, group: Ints) -> 
     """
     matrix = correlations.matrix
     is_apart = group[:, None] != group
-    within = matrix[np.ix_(members, members)][is_apart[np.ix_(members, members)]].mean()
+    shared = correlations.shared
+    within = np.average(matrix, weights=shared * (np.outer(members, members) & is_apart))
     if within <= _SHARED_MISTAKES:
         return False
     # If `a**2` were this, the members' mistakes would correlate by just `_SHARED_MISTAKES`.
     explained = (within - _SHARED_MISTAKES) / (1 - _SHARED_MISTAKES)
     # Two others that are even closer may be copies themselves, and then are no evidence.
     is_evidence = np.outer(~members, ~members) & is_apart & (matrix <= max(within, _CLOSE))
-    across = matrix[members].mean(axis=0)
+    met = shared[members].mean(axis=0)
+    across = (matrix * shared)[members].mean(axis=0) / np.maximum(met, 1)
     products = np.outer(across, across) * is_evidence
     excess = matrix - products / explained
-    # Workers often share a batch of items, and then those alone are the sample.
-    sample = correlations.cast[members].mean()
+    # Two others are evidence only as far as they met each other and the members.
+    samples = np.minimum(shared, np.minimum.outer(met, met))
 
     def standard_errors(weights: Floats) -> float:
-        error = np.sqrt(2 * (weights**2).sum() / sample)
-        return float((weights * excess).sum() / error) if error > 0 else 0.0
+        error = np.sqrt(2 * (samples * weights**2).sum())
+        return float((samples * weights * excess).sum() / error) if error > 0 else 0.0
 
     if within <= _CLOSE:
         return standard_errors(products) > _SIGNIFICANT

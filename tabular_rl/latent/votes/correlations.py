@@ -26,18 +26,20 @@ _SIGNIFICANT = 3.0
 
 
 class Correlations(NamedTuple):
-    """Those of the voters that can be compared, with an abstention counted as 0.
+    """Those of the voters that can be compared, each pair on the items that both saw.
+
+    A member of the crowd saw the items that it voted on. A rule saw them all, and its silence counts as 0.
 
     Attributes:
         voters: Their numbers.
         matrix: (voters, voters), with 0 on the diagonal.
-        cast: How many votes each cast.
+        shared: (voters, voters) how many items both saw.
         scaled_means: Each one's mean vote over its standard deviation.
     """
 
     voters: Ints
     matrix: Floats
-    cast: Ints
+    shared: Floats
     scaled_means: Floats
     n_items: int
 
@@ -52,10 +54,18 @@ class Correlations(NamedTuple):
         voters = voters[np.argsort(-cast[voters], kind="stable")[:_MOST_VOTERS]]
         means = means[voters]
         deviations = np.sqrt(cast[voters] / n_items - means**2)
-        covariances = _products(votes[:, voters]) / n_items - np.outer(means, means)
-        matrix = covariances / np.outer(deviations, deviations)
+        compared, sees_all = votes[:, voters], is_rule[voters] | (cast[voters] == n_items)
+        # The row's votes and their squares, summed over the items that the column saw.
+        sums, squares = (np.outer(total, np.ones(len(voters))) for total in (n_items * means, cast[voters]))
+        if not sees_all.all():
+            saw = abs(compared[:, ~sees_all])
+            sums[:, ~sees_all], squares[:, ~sees_all] = _products(compared, saw), _products(abs(compared), saw)
+        shared = np.where(sees_all[:, None], np.where(sees_all, n_items, cast[voters]), squares)
+        covariances = shared * _products(compared, compared) - sums * sums.T
+        variances = np.maximum(shared * squares - sums**2, 1)  # These are whole numbers, and 0 has no covariance.
+        matrix = covariances / np.sqrt(variances * variances.T)
         np.fill_diagonal(matrix, 0)
-        return cls(voters, matrix, cast[voters], means / deviations, n_items)
+        return cls(voters, matrix, shared, means / deviations, n_items)
 
     def misfit(self) -> float:
         """For rules: the size of the correlations that no label explains, beyond chance, relative to all of them."""
@@ -81,13 +91,13 @@ class Correlations(NamedTuple):
         return np.asarray(np.outer(loadings, loadings) - np.diag(loadings**2))
 
 
-def _products(votes: sparse.csr_array) -> Floats:
-    """`votes.T @ votes` as an array."""
+def _products(votes: sparse.csr_array, others: sparse.csr_array) -> Floats:
+    """`votes.T @ others` as an array."""
     n_items, n_voters = votes.shape
     if _DENSE_SPEED * (np.diff(votes.indptr) ** 2.0).sum() < n_items * n_voters**2:
-        return np.asarray((votes.T @ votes).toarray(), dtype=np.float64)
-    products = np.zeros((n_voters, n_voters))
+        return np.asarray((votes.T @ others).toarray(), dtype=np.float64)
+    products = np.zeros((n_voters, others.shape[1]))
     for first in range(0, n_items, _BLOCK):
-        block = votes[first : first + _BLOCK].toarray().astype(np.float32)
-        products += block.T @ block
+        left, right = (each[first : first + _BLOCK].toarray().astype(np.float32) for each in (votes, others))
+        products += left.T @ right
     return products

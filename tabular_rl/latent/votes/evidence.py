@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import comb
 
 from tabular_rl.arrays import Floats
+from tabular_rl.latent.votes.plans import may_be_planned, zeros_follow_agreement
 from tabular_rl.latent.votes.reading import VALUES, Cells
 
 _MINUS, _ZERO, _ONE = range(3)
@@ -43,7 +44,12 @@ def shown_coding(cells: Cells) -> Literal["signed", "binary"] | None:
     if cells.has(1) and not cells.has(-1):
         return None  # A vote against and the silence of a rule look alike.
     evidence = _evidence_for_signed(cells, blanks_are_zeros=False)
-    return "signed" if evidence > _SHOWS_SIGNED else "binary" if evidence < _SHOWS_BINARY else None
+    # That evidence takes abstentions to be blind to the votes. Where a plan may decide them, it can be backwards.
+    if evidence > _SHOWS_SIGNED:
+        return None if may_be_planned(cells, abstain=-1) else "signed"
+    if zeros_follow_agreement(cells):
+        return "signed"
+    return "binary" if evidence < _SHOWS_BINARY and not may_be_planned(cells, abstain=0) else None
 
 
 def _evidence_for_signed(cells: Cells, *, blanks_are_zeros: bool) -> float:

@@ -10,6 +10,7 @@ from tabular_rl.archive import PathLike, label_from_json, label_to_json, read_ar
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.checks import number, one_of
 from tabular_rl.factor_graph import History
+from tabular_rl.latent.votes.batches import who_was_asked
 from tabular_rl.latent.votes.codings import CODINGS
 from tabular_rl.latent.votes.deference import defer_to_majority
 from tabular_rl.latent.votes.graph import Tables, VoteGraph, are_silent, distinct_items
@@ -26,6 +27,7 @@ class FittedVotes(NamedTuple):
     Attributes:
         names: The voters', if they had any.
         tables: Probabilities.
+        leans: (blocs,) see `Batches`.
         silent: The probability of +1 for an item without votes, where the tables cannot be trusted to give it.
         doubt: From `doubt_of`.
     """
@@ -34,6 +36,7 @@ class FittedVotes(NamedTuple):
     names: list[Hashable] | None
     voters: Voters
     tables: Tables
+    leans: Floats
     silent: float | None
     doubt: float
     accuracies: Floats
@@ -48,11 +51,13 @@ class FittedVotes(NamedTuple):
         votes, column = coding.decode(cells), self._columns(cells)
         shape = votes.shape[0], max(len(self.voters.bloc), column.max(initial=0) + 1)
         votes = sparse.csr_array((votes.data, column[votes.indices], votes.indptr), shape)
-        events = self.voters.events(self.voters.bloc_votes(votes))
+        bloc_votes = self.voters.bloc_votes(votes)
+        events = self.voters.events(bloc_votes)
         known = cells.known_labels(labels, (coding.negative, coding.positive), coding.abstain)
         distinct, pattern = distinct_items(events, known)
         graph = VoteGraph(events[distinct], known[distinct], "exact", np.random.default_rng(0))
-        ones = graph.posterior(self.tables)[0][pattern]
+        shifts = who_was_asked(bloc_votes[distinct], self.voters.is_rule) @ self.leans
+        ones = graph.posterior(self.tables, shifts)[0][pattern]
         if self.silent is not None:
             ones[are_silent(events, known)] = self.silent
         return defer_to_majority(ones, votes, self.doubt)
@@ -85,7 +90,7 @@ class FittedVotes(NamedTuple):
             "history": self.history,
             "converged": self.converged,
         }
-        arrays = self.voters._asdict() | self.tables._asdict() | {"accuracies": self.accuracies}
+        arrays = self.voters._asdict() | self.tables._asdict() | {"leans": self.leans, "accuracies": self.accuracies}
         del arrays["parents"]
         write_archive(path, *FORMAT, header, arrays)
 
@@ -98,6 +103,7 @@ class FittedVotes(NamedTuple):
                 names=None if header["names"] is None else [label_from_json(name) for name in header["names"]],
                 voters=Voters(arrays["bloc"], arrays["is_rule"], arrays["is_ignored"], dict(header["parents"])),
                 tables=Tables(arrays["classes"], arrays["outcomes"]),
+                leans=arrays.get("leans", np.zeros(len(arrays["is_rule"]))),
                 silent=None if header["silent"] is None else number("silent", header["silent"], 0, 1),
                 doubt=number("doubt", header.get("doubt", TIE), TIE, 1),
                 accuracies=arrays["accuracies"],
@@ -118,6 +124,8 @@ class FittedVotes(NamedTuple):
             raise ValueError("its voters do not match their blocs")
         if self.names is not None and len(set(self.names)) != len(bloc):
             raise ValueError("its voters do not match their names")
+        if self.leans.shape != blocs.shape or not np.isfinite(self.leans).all():
+            raise ValueError("its leans do not match its voters")
         shapes = (2,), (len(self.voters.is_rule_table()), N_OUTCOMES, 2)
         if tuple(table.shape for table in self.tables) != shapes or not (self.tables.flat() > 0).all():
             raise ValueError("its probabilities do not match its voters")

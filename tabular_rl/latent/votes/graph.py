@@ -64,19 +64,24 @@ class VoteGraph:
         unrolled = Unrolled(template, _observed(events))
         self._inference: Inference = exact_inference(unrolled, method, SWEEPS_PER_UPDATE) or GibbsChains(unrolled, rng)
 
-    def posterior(self, probabilities: Tables) -> tuple[Floats, Floats]:
-        """(items,) the probability of +1, and the log-probability of the votes, which is NaN if sampled."""
+    def posterior(self, probabilities: Tables, shifts: Floats) -> tuple[Floats, Floats]:
+        """(items,) the probability of +1, and the log-probability of the votes, which is NaN if sampled.
+
+        `shifts` are added to the items' prior log odds.
+        """
         log_classes, log_outcomes = np.log(probabilities.classes), np.log(probabilities.outcomes)
         if_negative, if_positive = log_outcomes.reshape(-1, 2).T
         weights = Weights(if_negative, (if_positive - if_negative)[:, None], np.diff(log_classes))
 
         log_silent = log_outcomes[:, SILENT]
         silences = log_silent.sum(axis=0) - self._events @ log_silent.repeat(N_OUTCOMES, axis=0)
+        silences[:, 1] += shifts
         offsets = silences[:, 1] - silences[:, 0] + self._known
         expectations = self._inference.expectations(weights, offsets)
         # Inference gives the class that an offset favours no factor, so that class's silences are added here.
         favoured = np.where(offsets > 0, silences[:, 1], silences[:, 0])
-        return expectations.ones, expectations.log_sums + favoured + log_classes[0]
+        log_negative = -np.logaddexp(0, np.diff(log_classes) + shifts)
+        return expectations.ones, expectations.log_sums + favoured + log_negative
 
 
 def are_silent(events: sparse.csr_array, known: Ints) -> Bools:

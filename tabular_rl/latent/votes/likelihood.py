@@ -9,6 +9,7 @@ from scipy import sparse
 from tabular_rl.arrays import Floats, Ints
 from tabular_rl.factor_graph import History, Settings, ascend
 from tabular_rl.latent.fitting.momentum import Pacer
+from tabular_rl.latent.votes.batches import Batches
 from tabular_rl.latent.votes.graph import Tables, VoteGraph, are_silent
 from tabular_rl.latent.votes.prior import Assumptions, MajorityPrior
 from tabular_rl.latent.votes.voters import N_OUTCOMES, SILENT
@@ -28,12 +29,14 @@ class Patterns(NamedTuple):
         known: -1 and +1 for known labels, and otherwise 0.
         majority: From `majority_labels`.
         repeats: How many items each stands for.
+        asked: From `who_was_asked`.
     """
 
     events: sparse.csr_array
     known: Ints
     majority: Floats
     repeats: Floats
+    asked: sparse.csr_array
 
 
 class Silence(NamedTuple):
@@ -47,6 +50,7 @@ class VoteFit(NamedTuple):
     """A local maximum. `ones` is each pattern's probability of +1, and `log_likelihood` is NaN if sampled."""
 
     tables: Tables
+    leans: Floats
     ones: Floats
     silence: Silence
     log_likelihood: float
@@ -68,6 +72,8 @@ class VoteLikelihood:
         ones[self._silent] = silence.share
         majority = self._counts(ones)
         self._prior = MajorityPrior(majority, assumptions)
+        self._majority, self._assumptions = ones, assumptions
+        self._batches = Batches(patterns.asked, patterns.repeats, ones)
         self._best = np.log(self._prior.most_probable(majority).flat())
         self._em_step = np.zeros(len(self._best))
         self.step_scales: Floats = np.ones(len(self._best))
@@ -80,13 +86,17 @@ class VoteLikelihood:
         result = ascend(self, self._best, chosen, rng, optimiser=self)
         tables = Tables.softmax(self._best)  # The average that `ascend` keeps would only lag.
         ones, log_likelihood = self._posterior(tables)
-        return VoteFit(tables, ones, self._silence, log_likelihood, result.history, result.converged)
+        return VoteFit(
+            tables, self._batches.leans, ones, self._silence, log_likelihood, result.history, result.converged
+        )
 
     def gradient(self, weights: Floats, batch: Ints | None) -> tuple[Floats, float]:
         """For each item. `weights` are the logits of the tables."""
         present = Tables.softmax(weights)
         ones, log_likelihood = self._posterior(present)
+        ones = self._prior.tempered(ones, self._majority)
         best = self._prior.most_probable(self._counts(ones))
+        self._batches.update(ones, best.classes[1], is_given=self._assumptions.balance is not None)
         self._best = np.log(best.flat())
         self._em_step = self._best - np.log(present.flat())
         gradient = Tables(best.classes - present.classes, best.classes * (best.outcomes - present.outcomes))
@@ -98,7 +108,7 @@ class VoteLikelihood:
         return pace.move(self._pacer.velocity, self._em_step)
 
     def _posterior(self, tables: Tables) -> tuple[Floats, float]:
-        ones, log_likelihoods = self._graph.posterior(tables)
+        ones, log_likelihoods = self._graph.posterior(tables, self._batches.shifts)
         if self._silence.is_held:
             ones[self._silent] = self._silence.share
         return ones, float((self._repeats * log_likelihoods).sum())

@@ -123,6 +123,7 @@ class LabelModel:
             names=cells.voters,
             voters=voters,
             tables=fit.tables,
+            leans=fit.leans,
             silent=fit.silence.share if fit.silence.is_held else None,
             doubt=doubt_of(fit.ones, votes),
             accuracies=_accuracies(votes, fit.ones),

@@ -21,6 +21,8 @@ _MAJORITY_VOTES = 40.0
 _FEWEST_CROWD_VOTES, _MOST_CROWD_VOTES = 2.0, 30.0
 # Where rules depend on each other, it is worth this many times all the items for each unit of `Correlations.misfit`.
 _MISFIT_WEIGHT = 10.0
+# Likewise for each unit of the crowd's `misfit_of_splits`.
+_CROWD_MISFIT_WEIGHT = 10.0
 # A part of a vote, at the prior accuracy, that keeps every probability above 0.
 _LEAST_VOTES = 0.1
 # Known labels turn the majority round if they contradict it by this many standard errors.
@@ -45,19 +47,22 @@ class Assumptions(NamedTuple):
         balance: The share of +1, if the user fixed it.
         is_rule: (tables,) which belong to rules.
         misfit: The rules' `Correlations.misfit`.
+        crowd_misfit: The `misfit_of_splits` of an earlier fit.
     """
 
     accuracy: float
     balance: float | None
     is_rule: Bools
     misfit: float
+    crowd_misfit: float = 0.0
 
 
 class MajorityPrior:
     """Turns expected counts into the most probable tables. `majority` holds the counts under `majority_labels`."""
 
     def __init__(self, majority: Tables, assumptions: Assumptions) -> None:
-        accuracy, balance, is_rule, misfit = assumptions
+        accuracy, balance, is_rule, misfit, crowd_misfit = assumptions
+        self._crowd_distrust = _CROWD_MISFIT_WEIGHT * crowd_misfit
         self._is_rule, self._balance = is_rule, balance
         n_items = majority.classes.sum()
         cast = majority.outcomes[:, :SILENT].sum(axis=(1, 2))
@@ -75,6 +80,10 @@ class MajorityPrior:
         self._crowd_votes = _crowd_votes(majority.outcomes[~is_rule, :SILENT])
         self._crowd_rates = ((cast[~is_rule] + _LEAST_VOTES) / (n_items + 2 * _LEAST_VOTES))[:, None, None]
 
+    def tempered(self, ones: Floats, majority: Floats) -> Floats:
+        """The probabilities of +1 to learn from: the fit's, mixed with the majority's as far as the crowd misfits."""
+        return (ones + self._crowd_distrust * majority) / (1 + self._crowd_distrust)
+
     def most_probable(self, counts: Tables) -> Tables:
         classes = counts.classes + self._classes
         if self._balance is not None:
@@ -84,6 +93,8 @@ class MajorityPrior:
 
         # Who is asked says nothing of an item's label, so a member of the crowd is as often silent in each class.
         members = counts.outcomes[~self._is_rule, :SILENT]
+        # A class that takes in what the model cannot explain looks like a bias. So a misfit ties the two accuracies.
+        members = members + min(self._crowd_distrust, 1) * members[:, ::-1, ::-1]
         crowd = _normalised(members.sum(axis=0) + self._crowd)
         outcomes[~self._is_rule, :SILENT] = self._crowd_rates * _normalised(members + self._crowd_votes * crowd)
         outcomes[~self._is_rule, SILENT:] = 1 - self._crowd_rates

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtr
 
-from tabular_rl.arrays import Bools, Ints
+from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.latent.votes.copies import copy_groups
 from tabular_rl.latent.votes.uninformative import are_constant, fire_at_random
 
@@ -18,6 +18,10 @@ N_OUTCOMES = 3
 _MOST_PARENTS = 4
 # A rule casts at most this share of its votes the other way, and so few that the crowd would only by this chance.
 _STRAY_SHARE, _BY_CHANCE = 0.05, 1e-3
+# Where teammates vote correlates by the first of these. It takes the second to doubt a rule that never strays.
+_SAME_BATCH, _SAME_ITEMS = 0.2, 0.9
+# Fewer shared items can be chance.
+_LEAST_MEETINGS = 10
 
 
 class Voters(NamedTuple):
@@ -74,6 +78,11 @@ class Voters(NamedTuple):
         """(tables,) which belong to rules."""
         return np.append(self.is_rule.repeat(self._table_counts()), False)
 
+    def is_independent_table(self) -> Bools:
+        """(tables,) which belong to members of the crowd that have no parents."""
+        counts = self._table_counts()
+        return np.append((~self.is_rule & (counts == 1)).repeat(counts), False)
+
     def bloc_votes(self, votes: sparse.csr_array) -> sparse.csr_array:
         """(items, blocs). Columns of `votes` beyond the fitted voters are new voters, and come out as further blocs."""
         new_blocs = len(self.is_rule) + np.arange(votes.shape[1] - len(self.bloc))
@@ -125,4 +134,22 @@ def _are_rules(votes: sparse.csr_array) -> Bools:
     is_rule: Bools = is_one_way & (bdtr(strays, cast, stray_rate) < _BY_CHANCE)
     # Among rules, one that fires too seldom to prove itself is a rule too.
     is_table_of_rules = 2 * cast[is_rule].sum() > cast.sum() or not strays.any()
-    return is_one_way if is_table_of_rules else is_rule
+    rules = np.flatnonzero(is_one_way if is_table_of_rules else is_rule)
+    closeness = _closeness_to_crowd(votes, rules, np.flatnonzero(~is_one_way & (cast > 0)))
+    # A good worker votes one way too, if its team's batch is nearly all of one class.
+    is_teammate = closeness > np.where(strays[rules] > 0, _SAME_BATCH, _SAME_ITEMS)
+    return np.isin(np.arange(len(cast)), rules[~is_teammate])
+
+
+def _closeness_to_crowd(votes: sparse.csr_array, rules: Ints, crowd: Ints) -> Floats:
+    """(rules,) the largest correlation between where each votes and where a member of the crowd does."""
+    if not len(rules) or not len(crowd):
+        return np.zeros(len(rules))
+    fired, saw = abs(votes[:, rules]), abs(votes[:, crowd])
+    met = sparse.coo_array(fired.T @ saw)
+    own, other = fired.mean(axis=0)[met.row], saw.mean(axis=0)[met.col]
+    variances = np.maximum(own * (1 - own) * other * (1 - other), np.finfo(float).eps)
+    correlations = (met.data / votes.shape[0] - own * other) / np.sqrt(variances)
+    closeness = np.zeros(len(rules))
+    np.maximum.at(closeness, met.row, correlations * (met.data >= _LEAST_MEETINGS))
+    return closeness
