@@ -462,7 +462,11 @@ def test_voters_who_are_called_in_by_earlier_votes(plan, pool, balance):
         votes = np.random.default_rng(1).permuted(np.pad(votes, [(0, 0), (0, pool - 3)]), axis=1)
     least = majority_accuracy(votes, truth) - 0.02
     assert accuracy(votes, truth, coding="signed") > least
-    for table, wrong_advice in ((votes, "make more sense"), (as_snorkel(votes), None)):
+    for table, wrong_advice in (
+        (votes, "make more sense"),
+        (sparse.csr_array(votes), "make more sense"),
+        (as_snorkel(votes), None),
+    ):
         try:
             assert np.mean(LabelModel().fit(table).predict(table) == truth) > least
         except ValueError as error:

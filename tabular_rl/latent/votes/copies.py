@@ -60,7 +60,7 @@ def _share_mistakes(correlations: Correlations, members: Bools, group: Ints) -> 
     matrix = correlations.matrix
     is_apart = group[:, None] != group
     shared = correlations.shared
-    within = np.average(matrix, weights=shared * (np.outer(members, members) & is_apart))
+    within = float(np.average(matrix, weights=shared * (np.outer(members, members) & is_apart)))
     if within <= _SHARED_MISTAKES:
         return False
     # If `a**2` were this, the members' mistakes would correlate by just `_SHARED_MISTAKES`.

@@ -32,13 +32,14 @@ _SIGNIFICANT = 2.0
 _MOST_AGREEING = 6
 
 
-def shown_coding(cells: Cells) -> Literal["signed", "binary"] | None:
-    """The coding that the table speaks for, or None if it leaves that open."""
+def shown_coding(cells: Cells) -> Literal["signed", "binary", "gaps"] | None:
+    """The coding that the table speaks for, or None if it leaves that open; "gaps" if its gaps follow its votes."""
     is_full = sum(cells.holding[value].sum() for value in VALUES) >= np.prod(cells.shape)
     is_matrix = sparse.issparse(cells.holding[0]) and cells.items is None
     if is_matrix and not is_full and (cells.has(-1) or not cells.has(0)):
         # The cells that are left out abstain, so -1 is a class; unless they were the votes for class 0.
-        return "binary" if _evidence_for_signed(cells, blanks_are_zeros=True) < _SHOWS_BINARY else "signed"
+        # Those look just like the gaps that a plan leaves.
+        return "gaps" if _evidence_for_signed(cells, blanks_are_zeros=True) < _SHOWS_BINARY else "signed"
     if not cells.has(0):
         return "signed" if not is_full or _are_crowd(cells) else None
     if cells.has(1) and not cells.has(-1):

@@ -101,6 +101,8 @@ class LabelModel:
         shown = shown_coding(cells)
         if shown == "binary":
             raise ValueError(f"these votes make more sense if 0 is a class and -1 abstains. {_NAME_THE_CODING}")
+        if shown == "gaps":
+            raise ValueError(f"the votes cannot tell whether this matrix's gaps abstain or mean 0. {_NAME_THE_CODING}")
         if shown is None:
             fits = [self._fit(cells, coding, None, "exact", {"progress": False}) for coding in CODINGS]
             signed, binary = (np.sign(fit.probabilities_of_ones(cells, None) - TIE) for fit in fits)

@@ -7,6 +7,8 @@ from tabular_rl.latent.votes.reading import Cells
 
 # A quota holds on this share of the items. Chance seldom keeps so many to two counts.
 _NEARLY_ALL = 0.99
+# A pool leaves over this share of its members unasked on a usual item. Rules that exclude each other fill less.
+_LEAST_IDLE = 0.3
 # The first votes call a voter in if they explain this share of the variance of its abstaining. Rules seldom do.
 _EXPLAINED = 0.3
 # If 0 were a class, it would hardly be given on this many items where all the other voters agree, for either value.
@@ -45,9 +47,10 @@ def _are_called_in(cells: Cells, negative: int, abstain: int) -> bool:
 
 
 def _share_at_quota(cells: Cells, value: int) -> float:
-    """Of items that hold this value one of its two commonest numbers of times; 0 if most are full of it, or free."""
+    """Of items that hold this value one of its two commonest numbers of times, if that could be a quota."""
     items = np.bincount(cells.holding[value].sum(axis=1))
-    return float(np.sort(items)[-2:].sum() / items.sum()) if 0 < items.argmax() < cells.shape[1] else 0.0
+    could_abstain = _LEAST_IDLE <= items.argmax() / cells.shape[1] < 1
+    return float(np.sort(items)[-2:].sum() / items.sum()) if could_abstain else 0.0
 
 
 def _uses(cells: Cells, value: int) -> Bools:

@@ -21,8 +21,8 @@ _MAJORITY_VOTES = 40.0
 _FEWEST_CROWD_VOTES, _MOST_CROWD_VOTES = 2.0, 30.0
 # Where rules depend on each other, it is worth this many times all the items for each unit of `Correlations.misfit`.
 _MISFIT_WEIGHT = 10.0
-# Likewise for each unit of the crowd's `misfit_of_splits`.
-_CROWD_MISFIT_WEIGHT = 10.0
+# Likewise for the crowd's `misfit_of_splits`. Anything from 4 up does about as well, and more is the safer side.
+_CROWD_MISFIT_WEIGHT = 15.0
 # A part of a vote, at the prior accuracy, that keeps every probability above 0.
 _LEAST_VOTES = 0.1
 # Known labels turn the majority round if they contradict it by this many standard errors.
