@@ -7,7 +7,8 @@ Going back to Python after each step would cost more than a second thread gains.
         ...  # Work on the indices `turn.first` to `turn.stop`.
         turn = next_turn(turns)
 
-Any thread may take any turn. One that has waited too long leaves the rest to others, so a busy machine loses little.
+A thread takes its own part of each step, which is in its cache, and then any part whose thread has not come for it. One
+that has waited too long leaves the rest to the others, so a busy machine loses little.
 """
 
 from collections.abc import Callable
@@ -21,20 +22,23 @@ from tabular_rl.jit.compiling import IS_INTERPRETED, inline
 from tabular_rl.jit.threads import in_threads, is_worth_threads, thread_count
 
 NO_STEP = -1
-_TAKEN, _ENDED = range(2)
+_ENDED = 0
 # Passing a turn and its results between cores costs about a quarter as much as this many multiply-adds.
 _WORK_PER_TURN = 6000
-# A thread asks this often for a turn, for some tens of microseconds, and once more for each multiply-add of a turn.
-_LEAST_PATIENCE = 20_000
-_ALWAYS_WORTH_THREADS = 1e18
+# A thread asks this often for a turn, which takes some tens of microseconds, and then for as long as a turn may take.
+_LEAST_PATIENCE = 10_000
+_WORK_PER_ASKING = 4
+# Makes `in_threads` use a thread for each part.
+_AMPLE_WORK = 1e18
 
 
 class Turns(NamedTuple):
     """Each of the `steps` is cut into `parts`, which cover `range(size)`. It serves for one `run`.
 
     Attributes:
-        counts: How many turns have been taken, and how many have ended.
+        counts: How many turns have ended, and then for each part how many have been taken.
         patience: How often a thread asks for a turn before it leaves.
+        own_part: That of the thread which holds this copy.
     """
 
     steps: int
@@ -42,17 +46,23 @@ class Turns(NamedTuple):
     size: int
     patience: int
     counts: Ints
+    own_part: int = 0
 
     @classmethod
     def of(cls, steps: int, size: int, work: int) -> Self:
         """`work` estimates the multiply-adds of one step."""
         is_shared = is_worth_threads(steps * work) and not IS_INTERPRETED
         parts = max(1, min(thread_count(), size, work // _WORK_PER_TURN)) if is_shared else 1
-        return cls(steps, parts, size, _LEAST_PATIENCE + work // parts, np.zeros(2, dtype=np.int64))
+        return cls(
+            steps, parts, size, _LEAST_PATIENCE + work // parts // _WORK_PER_ASKING, np.zeros(1 + parts, dtype=np.int64)
+        )
 
     def run(self, kernel: Callable[..., None], *arguments: object) -> None:
         """Calls `kernel(self, *arguments)` on a thread for each part, and returns when every step is done."""
-        in_threads(lambda first, stop: kernel(self, *arguments), self.parts, _ALWAYS_WORTH_THREADS)
+        if self.parts == 1:
+            kernel(self, *arguments)
+        else:
+            in_threads(lambda part, _: kernel(self._replace(own_part=part), *arguments), self.parts, _AMPLE_WORK)
 
 
 class Turn(NamedTuple):
@@ -68,13 +78,13 @@ class Turn(NamedTuple):
 def take_turn(turns: Turns) -> Turn:
     """Waits for the step before to end. The turn has `NO_STEP` if none is left, or the wait is too long."""
     for _ in range(turns.patience):
-        taken = load(turns.counts, _TAKEN)
-        step, part = taken // turns.parts, taken % turns.parts
+        step = load(turns.counts, _ENDED) // turns.parts
         if step == turns.steps:
             break
-        is_ready = load(turns.counts, _ENDED) >= taken - part
-        if is_ready and compare_and_swap(turns.counts, _TAKEN, taken, taken + 1):
-            return Turn(step, part, turns.size * part // turns.parts, turns.size * (part + 1) // turns.parts)
+        for offset in range(turns.parts):
+            part = (turns.own_part + offset) % turns.parts
+            if load(turns.counts, 1 + part) == step and compare_and_swap(turns.counts, 1 + part, step, step + 1):
+                return Turn(step, part, turns.size * part // turns.parts, turns.size * (part + 1) // turns.parts)
     return Turn(NO_STEP, 0, 0, 0)
 
 
