@@ -23,6 +23,8 @@ _FEWEST_CROWD_VOTES, _MOST_CROWD_VOTES = 2.0, 30.0
 _MISFIT_WEIGHT = 10.0
 # Likewise for the crowd's `misfit_of_splits`. Anything from 4 up does about as well, and more is the safer side.
 _CROWD_MISFIT_WEIGHT = 15.0
+# A vote in one class then counts this much in the other. More loses on real crowds with a bias, less on hard items.
+_MOST_TIED = 0.25
 # A part of a vote, at the prior accuracy, that keeps every probability above 0.
 _LEAST_VOTES = 0.1
 # Known labels turn the majority round if they contradict it by this many standard errors.
@@ -94,7 +96,7 @@ class MajorityPrior:
         # Who is asked says nothing of an item's label, so a member of the crowd is as often silent in each class.
         members = counts.outcomes[~self._is_rule, :SILENT]
         # A class that takes in what the model cannot explain looks like a bias. So a misfit ties the two accuracies.
-        members = members + min(self._crowd_distrust, 1) * members[:, ::-1, ::-1]
+        members = members + min(self._crowd_distrust, _MOST_TIED) * members[:, ::-1, ::-1]
         crowd = _normalised(members.sum(axis=0) + self._crowd)
         outcomes[~self._is_rule, :SILENT] = self._crowd_rates * _normalised(members + self._crowd_votes * crowd)
         outcomes[~self._is_rule, SILENT:] = 1 - self._crowd_rates
