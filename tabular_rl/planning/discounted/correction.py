@@ -41,6 +41,11 @@ class Corrector:
         self._trusts_numbering = True
         self._trusts_values = False
 
+    @property
+    def mixes_slowly(self) -> bool:
+        """Whether sweeps have proved too slow."""
+        return self._sweeps is None
+
     def solve(self, residuals: Residuals, reduction: float) -> Correction:
         """A step that shrinks the policy's residuals by about `reduction`."""
         estimate = self._estimate

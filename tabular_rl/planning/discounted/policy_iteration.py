@@ -87,7 +87,7 @@ class PolicyEvaluation:
             return
 
         step, leftover = self._corrector.solve(residuals, self._reduction(residuals, rule.target))
-        if self._propagation is not None and self._propagation.is_due(residuals.changed):
+        if self._propagation is not None and self._propagation.is_due(residuals.changed, self._corrector.mixes_slowly):
             step = self._propagation.swept(estimate.values + step, estimate.rows, leftover) - estimate.values
             self._corrector.expect_another_flow()
         first_value = estimate.values[0] + step[0]

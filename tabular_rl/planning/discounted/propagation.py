@@ -33,13 +33,18 @@ class Propagation:
         self._problem = problem
         self._discount = discount
         self._last_changed = math.inf
+        self._mixes_slowly = False
         self._slow_iterations = self._pairs_due = self._pairs_done = 0
         self._gauss_seidel: GaussSeidel | None = None
         self._orders: tuple[Ints, ...] = ()
 
-    def is_due(self, changed: int) -> bool:
-        """Whether to sweep after an improvement that changed this many actions. It is asked once after each."""
-        is_slow = changed > _SLOW_DECLINE * self._last_changed
+    def is_due(self, changed: int, mixes_slowly: bool) -> bool:
+        """Whether to sweep after an improvement that changed this many actions. It is asked once after each.
+
+        A chain that is first seen to mix slowly has long paths, so that iteration counts as slow too.
+        """
+        is_slow = changed > _SLOW_DECLINE * self._last_changed or (mixes_slowly and not self._mixes_slowly)
+        self._mixes_slowly = mixes_slowly
         self._last_changed = changed
         if changed == 0:
             return False
