@@ -1,9 +1,9 @@
 """The average reward on long chains: the work must not grow with their length, nor the answer depend on the way."""
 
-import growth_average
 import models
 import numpy as np
 import pytest
+from kinds import continuing
 from numpy.testing import assert_allclose
 
 from tabular_rl import MDP, Average, evaluate, solve
@@ -11,7 +11,7 @@ from tabular_rl.planning.chains import krylov
 from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.undiscounted import average, gain_bound
 
-KINDS = growth_average.KINDS
+KINDS = continuing.KINDS | continuing.LENGTHENING
 WITH_ONE_GAIN = [name for name in KINDS if name not in ("ruin", "odds", "multichain")]
 
 
@@ -65,7 +65,7 @@ def test_a_queue_whose_bias_is_too_large_for_one_double():
     """The length is geometric with a mean of 1.5, and the bias is `-1000 * s * (s + 1) / 0.4` plus a constant."""
     size = 20_000
     length = np.arange(size)
-    mdp = growth_average.walk(size, [-1, 0, 1], [(0.5, 0.3 - 0.1, 0.3)], -1000.0 * length[:, None])
+    mdp = continuing.walk(size, [-1, 0, 1], [(0.5, 0.3 - 0.1, 0.3)], -1000.0 * length[:, None])
     result = evaluate(mdp, None, Average(), tol=1e-6)
     assert np.abs(result.values + 1500).max() <= result.error_bound <= 1e-6
     bias = -1000 * length * (length + 1) / 0.4

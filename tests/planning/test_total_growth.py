@@ -1,8 +1,8 @@
 """`Total()` on larger models: the answers against SciPy's, and the work by counts."""
 
-import growth_total as kinds
 import numpy as np
 import pytest
+from kinds import episodic as kinds
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
@@ -33,7 +33,7 @@ def values_by_scipy(mdp, policy):
     return values
 
 
-@pytest.mark.parametrize("kind", [*kinds.KINDS, *kinds.SLOW_KINDS])
+@pytest.mark.parametrize("kind", (kinds.KINDS | kinds.LENGTHENING).values())
 def test_the_bound_holds_at_every_tol(kind):
     mdp = kind(400)
     exact = solve(mdp, Total())

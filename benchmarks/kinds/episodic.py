@@ -1,14 +1,9 @@
-"""How the time of `solve(mdp, Total())` grows with the number of states: `python benchmarks/growth_total.py`."""
-
-import functools
+"""Models whose episodes end, each for any number of states. `growth.py` times them."""
 
 import numpy as np
 from models import end_at, from_successors
-from timing import best_seconds, print_row, run_parts
 
-from tabular_rl import MDP, Total, solve
-
-SIZES = (5_000, 50_000, 500_000)
+from tabular_rl import MDP
 
 
 def with_ends(successors, probabilities, rewards, is_end):
@@ -114,21 +109,9 @@ def lake(size):
     return with_ends(successors, chances, (is_goal[successors] * chances).sum(axis=2), draw < 0.1)
 
 
-KINDS = (walk_or_quit, layers, random_costs, random_reachability, nested_loops, restarts, retries, cube)
-# Their episodes lengthen far faster than they grow, so they are timed at a tenth of the sizes.
-SLOW_KINDS = (gamblers_ruin, lake)
-
-
-def total_growth():
-    """Seconds for each kind and size, with a `tol` and without."""
-    for kinds, sizes in ((KINDS, SIZES), (SLOW_KINDS, [size // 10 for size in SIZES])):
-        print_row("Kind", "tol", *(f"{size:,} states" for size in sizes))
-        for kind in kinds:
-            mdps = [kind(size) for size in sizes]
-            for tol in (1e-6, None):
-                times = [best_seconds(functools.partial(solve, mdp, Total(), tol=tol), repeats=1) for mdp in mdps]
-                print_row(kind.__name__, str(tol), *(f"{time:.3g}" for time in times))
-
-
-if __name__ == "__main__":
-    run_parts(total_growth)
+KINDS = {
+    kind.__name__: kind
+    for kind in (walk_or_quit, layers, random_costs, random_reachability, nested_loops, restarts, retries)
+}
+# Their paths lengthen as they grow.
+LENGTHENING = {kind.__name__: kind for kind in (cube, gamblers_ruin, lake)}

@@ -1,19 +1,11 @@
-"""How the time of `Average()` grows with the number of states, on models of several kinds.
+"""Models that go on for ever, each for any number of states. `growth.py` times them."""
 
-python benchmarks/growth_average.py [--sizes 2000 20000 200000] [--tol 1e-6] [kind ...]
-
-Each cell gives the processor time of `solve` and of `evaluate`, in milliseconds, and the number of policies evaluated.
-"""
-
-import argparse
 import math
-import time
 
 import models
 import numpy as np
-from timing import print_row
 
-from tabular_rl import MDP, Average, evaluate, solve
+from tabular_rl import MDP
 from tabular_rl.envs import catalogue
 
 
@@ -117,32 +109,7 @@ def acyclic(size):
 
 KINDS = {
     kind.__name__: kind
-    for kind in (
-        *(queue, admission, tandem, repair, replacement, inventory),
-        *(river, ruin, odds, garnet, periodic, multichain, acyclic),
-    )
+    for kind in (queue, admission, repair, replacement, inventory, river, odds, garnet, periodic, multichain, acyclic)
 }
-
-
-def measured(mdp, tol):
-    began = time.process_time()
-    best = solve(mdp, Average(), tol=tol)
-    solved = time.process_time()
-    evaluate(mdp, best.policy, Average(), tol=tol)
-    return f"{1000 * (solved - began):,.0f}, {1000 * (time.process_time() - solved):,.0f} ({best.iterations})"
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="kind", help=", ".join(KINDS))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[2000, 20_000, 200_000])
-    parser.add_argument("--tol", type=float)
-    options = parser.parse_args()
-    print_row("Kind", *(f"{size:,} states" for size in options.sizes))
-    for name in options.kinds:
-        measured(KINDS[name](1000), options.tol)  # Compiles the kernels.
-        print_row(name, *(measured(KINDS[name](size), options.tol) for size in options.sizes))
-
-
-if __name__ == "__main__":
-    main()
+# Their paths lengthen as they grow.
+LENGTHENING = {kind.__name__: kind for kind in (tandem, ruin)}
