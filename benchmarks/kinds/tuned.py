@@ -171,6 +171,68 @@ def shuffled_lake(side):
     return models.shuffled(models.grid(side, 0.99, walls=0.0, slip=2 / 3, pits=0.05, seed=4))
 
 
+def mine(tons):
+    """How much ore to extract each year, at a cost that rises as it runs out (Miranda and Fackler 2002, chapter 7)."""
+    stock, extracted = np.ogrid[: tons + 1, : tons + 1]
+    rewards = np.where(extracted <= stock, extracted - extracted**2 / (1 + stock), -np.inf)
+    return from_successors((stock - extracted)[:, :, None], 1.0, rewards, 0.9)
+
+
+def racetrack(radius, top_speed=4, skid=0.1):
+    """A car takes a bend, and starts again if it leaves the track (Barto, Bradtke and Singh 1995)."""
+
+    def is_track(x, y):
+        return (y >= 0) & (np.hypot(x, y) >= 0.6 * radius) & (np.hypot(x, y) < radius)
+
+    shape = (radius, radius, 2 * top_speed + 1, 2 * top_speed + 1)
+    cells = np.indices(shape).reshape(4, -1)
+    is_state = is_track(*cells[:2])
+    number, finish = is_state.cumsum() - 1, is_state.sum()
+    start = number[np.ravel_multi_index((radius - 1, 0, top_speed, top_speed), shape)]
+    cells = cells[:, is_state, None, None]
+    acceleration = (np.indices((3, 3)).reshape(2, 1, 9, 1) - 1) * [1, 0]  # A skid cancels it.
+    velocity = np.clip(cells[2:] - top_speed + acceleration, -top_speed, top_speed)
+    x, y = cells[:2] + velocity
+    reached = number[np.ravel_multi_index((x, y, *(velocity + top_speed)), shape, mode="clip")]
+    successors = np.where(is_track(x, y), np.where(x < 0, finish, reached), start)
+    successors = np.concatenate([successors, successors[:1]])
+    rewards = np.full((finish + 1, 9), -1.0)
+    end_at(np.arange(finish + 1) == finish, successors, rewards)
+    return from_successors(successors, np.array([1 - skid, skid]), rewards, 0.99)
+
+
+def collision_avoidance(heights, top_rate=20, seconds=40):
+    """Climb, descend or hold, to miss an intruder (after Kochenderfer, Wheeler and Wray 2022, appendix F)."""
+    shape, spacing = (heights, 2 * top_rate + 1, 3), 400 / (heights - 1)
+    level, rate, last_advice = np.indices(shape).reshape(3, -1, 1, 1)
+    advice, noise = np.arange(3)[:, None], np.array([-2, 0, 2])
+    below, share_above = np.divmod(level + (rate - top_rate) / spacing, 1)  # Interpolates between two heights.
+    next_rate = rate + 5 * (advice - 1) + np.tile(noise, 2)
+    is_above = np.repeat([0, 1], 3)
+    successors = np.ravel_multi_index((below.astype(int) + is_above, next_rate, advice), shape, mode="clip")
+    probabilities = np.where(is_above, share_above, 1 - share_above) * np.tile([0.25, 0.5, 0.25], 2)
+    rewards = -0.01 * (advice != last_advice)[:, :, 0]
+    collides = np.abs(spacing * level.ravel() - 200) < 50
+    model = from_successors(successors, probabilities, rewards, 1.0, "horizon", seconds)
+    return model._replace(terminal_values=-1.0 * collides)
+
+
+def job_scheduling(jobs, seed=0):
+    """Two processors finish jobs of exponential length soonest (Bruno, Downey and Frederickson 1981; Storm's jobs)."""
+    rates = np.random.default_rng(seed).uniform(1, 3, jobs)
+    pairs = np.stack(np.triu_indices(jobs, 1), axis=1)
+    waiting = np.arange(2**jobs)[:, None, None]  # A bit for each job.
+    is_running = (waiting >> pairs) & 1
+    is_allowed = is_running.sum(axis=2) == np.minimum(np.bitwise_count(waiting[:, 0]), 2)
+    running_rates = is_running * rates[pairs]
+    running_rates[~is_running.any(axis=2)] = 1.0  # Unused, but not to divide by 0.
+    total_rate = running_rates.sum(axis=2)
+    successors = waiting & ~(1 << pairs)
+    rewards = np.where(is_allowed, -1 / total_rate, -np.inf)
+    end_at(waiting.ravel() == 0, successors, rewards)
+    return from_successors(successors, running_rates / total_rate[:, :, None], rewards, 1.0, "total")
+
+
 KINDS = {
     "household savings": sized(savings, 1000),
     "optimal growth": sized(growth, 1500),
@@ -196,4 +258,8 @@ KINDS = {
     "random, wide rows": sized(models.random, 5000, 8, 100, 0.95),
     "random, dense": sized(models.dense, 1000, 20, 0.99),
     "random, tiny": sized(models.random, 200, 4, 5, 0.99),
+    "mine": sized(mine, 2000),
+    "racetrack": sized(racetrack, 50),
+    "collision avoidance, horizon": sized(collision_avoidance, 501),
+    "job scheduling, total": sized(job_scheduling, 15),
 }

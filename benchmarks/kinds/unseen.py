@@ -18,13 +18,6 @@ def career_choice(levels):
     return Arrays(by_action[state_first], np.stack(wages, axis=1), 0.95)
 
 
-def mine(tons):
-    """How much ore to extract each year, at a cost that rises as it runs out (Miranda and Fackler 2002, chapter 7)."""
-    stock, extracted = np.ogrid[: tons + 1, : tons + 1]
-    rewards = np.where(extracted <= stock, extracted - extracted**2 / (1 + stock), -np.inf)
-    return from_successors((stock - extracted)[:, :, None], 1.0, rewards, 0.9)
-
-
 def reservoir(capacity):
     """Water is released for crops or kept for recreation, and rain refills it (the same chapter), as a dense array."""
     unit = 30 / capacity  # The book's reservoir holds 30 units.
@@ -101,45 +94,6 @@ def car_rental(most_cars, most_moved=5):
     return Arrays(transitions.reshape(*rewards.shape, -1), rewards, 0.9)
 
 
-def racetrack(radius, top_speed=4, skid=0.1):
-    """A car takes a bend, and starts again if it leaves the track (Barto, Bradtke and Singh 1995)."""
-
-    def is_track(x, y):
-        return (y >= 0) & (np.hypot(x, y) >= 0.6 * radius) & (np.hypot(x, y) < radius)
-
-    shape = (radius, radius, 2 * top_speed + 1, 2 * top_speed + 1)
-    cells = np.indices(shape).reshape(4, -1)
-    is_state = is_track(*cells[:2])
-    number, finish = is_state.cumsum() - 1, is_state.sum()
-    start = number[np.ravel_multi_index((radius - 1, 0, top_speed, top_speed), shape)]
-    cells = cells[:, is_state, None, None]
-    acceleration = (np.indices((3, 3)).reshape(2, 1, 9, 1) - 1) * [1, 0]  # A skid cancels it.
-    velocity = np.clip(cells[2:] - top_speed + acceleration, -top_speed, top_speed)
-    x, y = cells[:2] + velocity
-    reached = number[np.ravel_multi_index((x, y, *(velocity + top_speed)), shape, mode="clip")]
-    successors = np.where(is_track(x, y), np.where(x < 0, finish, reached), start)
-    successors = np.concatenate([successors, successors[:1]])
-    rewards = np.full((finish + 1, 9), -1.0)
-    end_at(np.arange(finish + 1) == finish, successors, rewards)
-    return from_successors(successors, np.array([1 - skid, skid]), rewards, 0.99)
-
-
-def collision_avoidance(heights, top_rate=20, seconds=40):
-    """Climb, descend or hold, to miss an intruder (after Kochenderfer, Wheeler and Wray 2022, appendix F)."""
-    shape, spacing = (heights, 2 * top_rate + 1, 3), 400 / (heights - 1)
-    level, rate, last_advice = np.indices(shape).reshape(3, -1, 1, 1)
-    advice, noise = np.arange(3)[:, None], np.array([-2, 0, 2])
-    below, share_above = np.divmod(level + (rate - top_rate) / spacing, 1)  # Interpolates between two heights.
-    next_rate = rate + 5 * (advice - 1) + np.tile(noise, 2)
-    is_above = np.repeat([0, 1], 3)
-    successors = np.ravel_multi_index((below.astype(int) + is_above, next_rate, advice), shape, mode="clip")
-    probabilities = np.where(is_above, share_above, 1 - share_above) * np.tile([0.25, 0.5, 0.25], 2)
-    rewards = -0.01 * (advice != last_advice)[:, :, 0]
-    collides = np.abs(spacing * level.ravel() - 200) < 50
-    model = from_successors(successors, probabilities, rewards, 1.0, "horizon", seconds)
-    return model._replace(terminal_values=-1.0 * collides)
-
-
 def resource_gathering(wanted, attack=0.1):
     """Fetch gold and gems past two enemies (Barrett and Narayanan 2008), up to a quota of each, as in Storm."""
     shape = (wanted + 1, wanted + 1, 2, 2, 25)
@@ -177,22 +131,6 @@ def consensus(barrier, processes=4):
     return from_successors(successors, 0.5, rewards, 1.0, "total")
 
 
-def job_scheduling(jobs, seed=0):
-    """Two processors finish jobs of exponential length soonest (Bruno, Downey and Frederickson 1981; Storm's jobs)."""
-    rates = np.random.default_rng(seed).uniform(1, 3, jobs)
-    pairs = np.stack(np.triu_indices(jobs, 1), axis=1)
-    waiting = np.arange(2**jobs)[:, None, None]  # A bit for each job.
-    is_running = (waiting >> pairs) & 1
-    is_allowed = is_running.sum(axis=2) == np.minimum(np.bitwise_count(waiting[:, 0]), 2)
-    running_rates = is_running * rates[pairs]
-    running_rates[~is_running.any(axis=2)] = 1.0  # Unused, but not to divide by 0.
-    total_rate = running_rates.sum(axis=2)
-    successors = waiting & ~(1 << pairs)
-    rewards = np.where(is_allowed, -1 / total_rate, -np.inf)
-    end_at(waiting.ravel() == 0, successors, rewards)
-    return from_successors(successors, running_rates / total_rate[:, :, None], rewards, 1.0, "total")
-
-
 def shared_channel(stations, load=0.35, n_rates=20):
     """Slotted ALOHA, where the backlog decides how eagerly to retransmit (after Lam and Kleinrock 1975)."""
     backlog = np.arange(stations + 1)[:, None, None]
@@ -207,17 +145,82 @@ def shared_channel(stations, load=0.35, n_rates=20):
     return from_successors(successors, probabilities, rewards, 1.0, "average")
 
 
+def pendulum(side, period=0.05):
+    """Swing a weak pendulum upright (Gymnasium's Pendulum), interpolated between the four nearest cells."""
+    row, column = np.indices((side, side)).reshape(2, -1, 1, 1)
+    angle, speed = 2 * np.pi * row / side - np.pi, 16 * column / (side - 1) - 8
+    torque = np.linspace(-2, 2, 5)[:, None]
+    next_speed = np.clip(speed + period * (15 * np.sin(angle) + 3 * torque), -8, 8)
+    next_row, row_share = np.divmod(row + period * next_speed * side / (2 * np.pi), 1)
+    next_column, column_share = np.divmod((next_speed + 8) / 16 * (side - 1), 1)
+    down, right = np.indices((2, 2)).reshape(2, 4)
+    corners = next_row.astype(int) + down, next_column.astype(int) + right
+    successors = np.ravel_multi_index(corners, (side, side), mode=("wrap", "clip"))
+    probabilities = np.where(down, row_share, 1 - row_share) * np.where(right, column_share, 1 - column_share)
+    rewards = -(angle**2 + 0.1 * speed**2 + 0.001 * torque**2)[:, :, 0]
+    return from_successors(successors, probabilities, rewards, 0.99)
+
+
+def maintenance(ages):
+    """Keep, service or replace an asset (after Miranda and Fackler 2002, chapter 7), as a dense array."""
+    period = 5 / ages  # The book's asset lasts five years.
+    age, services = np.tril_indices(ages)
+
+    def number(age, services):
+        return age * (age + 1) // 2 + services
+
+    def profit(age, services):
+        years = period * age
+        return period * (1 - period * (age - services) / 5) * (50 - 2.5 * years - 2.5 * years**2)
+
+    successors = np.stack([number(age + 1, services), number(age + 1, services + 1), 0 * age], axis=1)
+    kept, serviced = profit(age, services), profit(age, services + 1) - 10 * period
+    rewards = np.stack([kept, serviced, np.full(len(age), profit(0, 0) - 75)], axis=1)
+    rewards[age == ages - 1, :2] = -np.inf
+    return as_dense(from_successors(successors[:, :, None], 1.0, rewards, 0.9**period))
+
+
+def bayesian_bandit(pulls):
+    """Two Bernoulli arms with uniform priors (after Bellman 1956). Beliefs stop changing after so many pulls."""
+    shape = (pulls + 1,) * 4
+    counts = np.indices(shape, dtype=np.int16).reshape(4, -1)  # Wins and losses of one arm, then of the other.
+    cells = np.flatnonzero(counts.sum(axis=0) <= pulls)
+    counts = counts[:, cells].T.reshape(-1, 2, 2)
+    is_learning = counts.sum(axis=(1, 2), keepdims=True) < pulls
+    strides = (pulls + 1) ** np.array([[3, 2], [1, 0]])
+    successors = np.searchsorted(cells, cells[:, None, None] + is_learning * strides)
+    probabilities = (counts + 1) / (counts.sum(axis=2, keepdims=True) + 2)
+    return from_successors(successors, probabilities, probabilities[:, :, 0].copy(), 0.95)
+
+
+def epidemic(people, reproduction=2.5):
+    """How far to cut contacts in a stochastic SIR epidemic (Kermack and McKendrick's model), event by event."""
+    shape = (people + 1, people + 1)
+    susceptible, infected = np.indices(shape).reshape(2, -1, 1)
+    cells = np.flatnonzero(susceptible + infected <= people)
+    susceptible, infected = susceptible[cells], infected[cells]
+    cut = np.linspace(0, 0.8, 5)
+    infection_rate = reproduction * (1 - cut) * susceptible / people  # For each case, which recovers at rate 1.
+    spread = np.where(susceptible > 0, cells[:, None] - people, cells[:, None])
+    successors = np.searchsorted(cells, np.stack([spread, cells[:, None] - 1], axis=2)).repeat(len(cut), axis=1)
+    probabilities = np.stack([infection_rate, np.ones_like(infection_rate)], axis=2) / (1 + infection_rate[:, :, None])
+    duration = 1 / (np.maximum(infected, 1) * (1 + infection_rate))
+    rewards = -duration * (infected + 0.1 * people * cut**2)
+    end_at(infected.ravel() == 0, successors, rewards)
+    return from_successors(successors, probabilities, rewards, 1.0, "total")
+
+
 KINDS = {
     "career choice": sized(career_choice, 45),
-    "mine": sized(mine, 2000),
     "reservoir, dense with zeros": sized(reservoir, 240),
     "investment": sized(investment, 100),
     "platelets": sized(platelets, 15),
     "car rental, dense": sized(car_rental, 30),
-    "racetrack": sized(racetrack, 50),
-    "collision avoidance, horizon": sized(collision_avoidance, 501),
     "resource gathering": sized(resource_gathering, 30),
     "consensus, total": sized(consensus, 16),
-    "job scheduling, total": sized(job_scheduling, 15),
     "shared channel, average": sized(shared_channel, 500),
+    "pendulum": sized(pendulum, 150),
+    "maintenance, dense with zeros": sized(maintenance, 60),
+    "Bayesian bandit": sized(bayesian_bandit, 45),
+    "epidemic, total": sized(epidemic, 500),
 }

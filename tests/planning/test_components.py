@@ -16,7 +16,7 @@ def test_components_are_scipys_and_are_numbered_from_downstream(seed):
     size, width = rng.integers(1, 60), rng.integers(1, 3)
     state, action, _ = np.indices((size, 3, width))
     successor = np.clip(state + rng.integers(-rng.integers(4), 5, state.shape), 0, size - 1)
-    name = rng.permutation(size)
+    name = [rng.permutation(size), np.arange(size), np.arange(size)[::-1]][seed % 3]
     mdp = MDP.from_outcomes(name[state], action, name[successor], 1 / width, 1.0)
     problem = problem_of(mdp)
     usable = rng.random(problem.n_rows) < rng.choice([0.4, 1])

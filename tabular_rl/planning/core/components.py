@@ -51,13 +51,48 @@ def acyclic_order(problem: Problem) -> Ints | None:
     return order if count == problem.n_states else None
 
 
+def surely_runs_out(problem: Problem) -> bool:
+    """Whether every policy ends because no state is met again once it is left, and every state is left."""
+    return acyclic_order(problem) is not None and not _can_stay_put(problem)
+
+
 def _searched(problem: Problem, usable: Bools | None, *, stops_at_cycle: bool) -> tuple[Ints, Ints, int]:
+    if direction := _direction_of_moves(problem):  # Most models without cycles are numbered so, and need no search.
+        order = np.arange(problem.n_states, dtype=np.int32)[::-direction].copy()
+        return problem.n_states - order, order, problem.n_states
     marks, order = np.zeros((2, problem.n_states), dtype=np.int32)
     waiting, *path = np.empty((5, problem.n_states), dtype=np.int32)
     # A read-only array would compile the kernel again.
     rows = _EVERY_ALLOWED_ROW if usable is None else np.require(usable, requirements=["C", "W"])
     count = _search(problem, rows, stops_at_cycle, marks, _Path(*path), waiting, order)
     return marks, order, count
+
+
+@kernel()
+def _direction_of_moves(problem: Problem) -> int:
+    """-1 if no entry leads to a higher state, or else 1 if none leads to a lower one, or else 0."""
+    rises = falls = 0
+    for state in range(len(problem.first_row) - 1):
+        begin, end = problem.start[problem.first_row[state]], problem.start[problem.first_row[state + 1]]
+        for entry in range(np.uint32(begin), np.uint32(end)):
+            rises += problem.successor[entry] > state
+            falls += problem.successor[entry] < state
+        if rises and falls:
+            return 0
+    return 1 if rises else -1
+
+
+@kernel()
+def _can_stay_put(problem: Problem) -> bool:
+    """Whether an allowed row is sure to lead back to its own state."""
+    for state in range(len(problem.first_row) - 1):
+        for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
+            entry, end = problem.start[row], problem.start[row + 1]
+            while entry < end and problem.successor[entry] == state:
+                entry += 1
+            if entry == end and problem.reward[row] > -np.inf and problem.ending[row] == 0:
+                return True
+    return False
 
 
 @kernel()

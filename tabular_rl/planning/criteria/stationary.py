@@ -10,6 +10,7 @@ import numpy as np
 from tabular_rl.arrays import Floats, frozen
 from tabular_rl.model import MDP, Objective, Policy, describe
 from tabular_rl.planning.action_gaps import shortfalls, total_gaps
+from tabular_rl.planning.core.allowed_rows import allowed_rows
 from tabular_rl.planning.core.answer import COLD, Answer, Start
 from tabular_rl.planning.core.bellman import look_ahead
 from tabular_rl.planning.core.errors import TotalNotFiniteError, named_states
@@ -23,6 +24,9 @@ from tabular_rl.planning.on_demand.iteration import method_on_demand
 from tabular_rl.planning.on_demand.rows import MadeRows
 from tabular_rl.planning.on_demand.sources import chain_of, chain_source_of, source_of, stored_if_it_fits
 from tabular_rl.planning.variance import variance_without_horizon
+
+# Without a discount, the solvers pass over the rows so often that it pays to drop this share of forbidden ones.
+_MANY_FORBIDDEN = 0.3
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,14 @@ class StationaryCriterion(abc.ABC):
         if isinstance(source, MadeRows):
             return self.solve_on_demand(source, method, monitor, tol, start)
         with named_states(mdp.state_labels):
-            return self.solve_problem(source, method, monitor, tol, start)
+            if self.objective.discount < 1 or np.count_nonzero(source.allowed) > (1 - _MANY_FORBIDDEN) * source.n_rows:
+                return self.solve_problem(source, method, monitor, tol, start)
+            smaller, old_row = allowed_rows(source)
+            if start.rows is not None:
+                start = start._replace(rows=np.searchsorted(old_row, start.rows))
+            with monitor.translating(lambda values, rows: (values, old_row[rows])):
+                answer = self.solve_problem(smaller, method, monitor, tol, start)
+            return answer._replace(rows=old_row[answer.rows])
 
     def optimal_values(self, mdp: MDP) -> Floats:
         with Monitor(progress=None) as monitor:

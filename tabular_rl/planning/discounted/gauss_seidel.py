@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import inline, kernel, next_index, prefetch
+from tabular_rl.jit import in_threads, inline, kernel, next_index, prefetch
 from tabular_rl.planning.core.backup import BELLMAN, Backup, Reduction, RowValue, Settings, action_value, entries
 from tabular_rl.planning.core.problem import Problem
 
@@ -29,7 +29,7 @@ class GaussSeidel:
         self._discount = discount
         self._backup = backup
         self._repeats = np.empty(problem.n_rows)
-        _count_repeats(problem, discount, self._repeats)
+        in_threads(_count_repeats, problem.n_states, problem.work, problem, discount, self._repeats)
 
     def sweep(self, values: Floats, order: Ints, offset: float = 0.0) -> None:
         """Backs up (S,) `values` in place, in this order of the states, on rewards less `offset`."""
@@ -39,8 +39,8 @@ class GaussSeidel:
 
 
 @kernel()
-def _count_repeats(problem: Problem, discount: float, repeats: Floats) -> None:
-    for state in range(len(problem.first_row) - 1):
+def _count_repeats(first: int, stop: int, problem: Problem, discount: float, repeats: Floats) -> None:
+    for state in range(first, stop):
         for row in range(np.uint32(problem.first_row[state]), np.uint32(problem.first_row[state + 1])):
             entry, end = entries(problem, row)
             # Summing the ways to leave keeps a rare one, which `1 - stay` would lose to rounding.

@@ -17,6 +17,7 @@ from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.planning.chains.verified_iteration import ACCURACY
 from tabular_rl.planning.core.answer import COLD, Answer, Start
 from tabular_rl.planning.core.bellman import best_rows, myopic_rows
+from tabular_rl.planning.core.components import surely_runs_out
 from tabular_rl.planning.core.end_components import end_components, surely_reaching, top_members
 from tabular_rl.planning.core.errors import renumbered
 from tabular_rl.planning.core.graph import UNREACHED, can_reach
@@ -35,10 +36,18 @@ def solve_total(
 
     Overflow gives an infinity.
     """
+    # The values and the policy's may each be off by `ACCURACY`.
+    relative_error = 2 * ACCURACY if tol is None else np.inf
+    if surely_runs_out(problem):
+        values, rows, errors = solve_shortest_path(problem, monitor, start, method, tol)
+        bound = float(errors.max(where=np.isfinite(values), initial=0.0))
+        return Answer(values, rows, bound, relative_error=relative_error)
+
     allowed = problem.allowed
     loops = examine_loops(problem, monitor)
     if loops.shaped is not problem:
-        tol = None  # Whether a sum has a limit then turns on the sign of a value, however small that is.
+        # Whether a sum has a limit then turns on the sign of a value, however small that is.
+        tol, relative_error = None, 2 * ACCURACY
     is_bounded = ~can_reach(problem, allowed, loops.unbounded)
     reduction = _Reduction(problem, loops, is_bounded)
 
@@ -57,8 +66,7 @@ def solve_total(
         # Endless reward has no expectation if it comes only with a risk of endless cost.
         is_safe, _ = surely_reaching(problem, allowed, loops.unbounded | np.isfinite(values))
         values[~is_bounded] = np.where(is_safe, np.inf, np.nan)[~is_bounded]
-    # The values and the policy's may each be off by `ACCURACY`.
-    return Answer(values, rows, float(errors.max()), relative_error=2 * ACCURACY if tol is None else np.inf)
+    return Answer(values, rows, float(errors.max()), relative_error=relative_error)
 
 
 class _Reduction:
