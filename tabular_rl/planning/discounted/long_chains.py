@@ -20,6 +20,8 @@ _NEARLY_ALL = 0.9
 _FEW = 0.05
 # Enough to tell which of two policies is clearly the better in a state.
 _REDUCTION = 1e-8
+# A long chain needs a few Krylov iterations. Where many more do not suffice, rerouting is not worth a surer method.
+_MOST_ITERATIONS = 60
 # Most solves have fewer slow iterations than this. Rerouting is tried then, and whenever their number has doubled.
 _SLOW_BEFORE_REROUTING = 4
 _NO_ROW = -1
@@ -81,15 +83,18 @@ def rerouted(problem: Problem, discount: float, rows: Ints) -> Ints:
     Each state then takes its action from whichever of the two policies is worth more there, which is no worse than
     either.
     """
-    component = strong_components(problem).number
     values = _values(problem, discount, rows)
+    if values is None:
+        return rows
+    component = strong_components(problem).number
     middle = (values[top_members(component, values)] + values[top_members(component, -values)])[component] / 2
     distance = distances(problem, problem.allowed, values > middle)
     heading_up = np.where(distance > 0, rows_towards(problem, problem.allowed, distance), rows)
-    return np.where(_values(problem, discount, heading_up) > values, heading_up, rows)
+    other_values = _values(problem, discount, heading_up)
+    return rows if other_values is None else np.where(other_values > values, heading_up, rows)
 
 
-def _values(problem: Problem, discount: float, rows: Ints) -> Floats:
+def _values(problem: Problem, discount: float, rows: Ints) -> Floats | None:
     solver = ChainSolver(problem, discount, strong_components(problem, marked(problem, rows)).order)
     solver.load(rows)
-    return solver.solve(problem.reward[rows], _REDUCTION)
+    return solver.solve_quickly(problem.reward[rows], _REDUCTION, _MOST_ITERATIONS)
