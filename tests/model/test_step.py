@@ -265,8 +265,15 @@ def test_compiled_functions_work_and_keep_their_declared_types():
     halved = numba.njit("float64(float64)")(lambda price: price / 2)
     assert from_step(lambda state, _: (state, halved(state + 1)), 2, 1).rewards.tolist() == [[0.5], [1]]
     rounded = numba.njit("int64(float64)")(lambda price: price)
-    with pytest.raises(ValueError, match=r"0.5\) as plain Python, but \(0, 0.0, False\)"):
-        from_step(lambda state, _: (state, rounded(state + 0.5)), 2, 1)
+    model = from_step(lambda state, _: (state, rounded(state + 1.5)), 2, 1)
+    assert pickle.loads(pickle.dumps(model)).replace(max_memory=0).rewards.tolist() == [[1], [2]]
+
+    @numba.njit(locals={"whole": numba.int64})
+    def floored(price):
+        whole = price
+        return whole
+
+    assert from_step(lambda state, _: (state, floored(state + 1.5)), 2, 1).rewards.tolist() == [[1], [2]]
 
 
 def test_equal_functions_are_compiled_once_and_others_are_told_apart():

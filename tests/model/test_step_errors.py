@@ -78,9 +78,8 @@ def test_a_result_of_the_wrong_form(step, complaint):
 @pytest.mark.parametrize(
     "step",
     [
-        lambda state, _: ((state + 3) ** 50 % 7, 1.0),
-        lambda state, _: (state, 2**-state),  # Compiled, this is 0, and so the state would seem to be terminal.
-        lambda state, action: (state, np.log(2 ** -(state * action))),  # This action would seem to be forbidden.
+        lambda state, _: (state, (state + 4) << 62),
+        lambda state, action: (state, 1.0 if action else 1e-40 * (1 << (64 * (state == 3)))),
     ],
 )
 def test_what_changes_when_it_is_compiled_is_caught_by_plain_python(step):

@@ -14,6 +14,7 @@ from tabular_rl.model.components import Components
 from tabular_rl.model.grid import Grid
 from tabular_rl.model.labels import Labels, checked_labels, listed
 from tabular_rl.model.outcomes import check_size
+from tabular_rl.model.stepping.compiling import Function
 from tabular_rl.model.stepping.dynamics import StepDynamics
 from tabular_rl.model.stepping.events import EventFunction, distribution_complaint, event_rows, read_table
 from tabular_rl.model.stepping.faults import event_probabilities
@@ -21,7 +22,7 @@ from tabular_rl.model.stepping.masks import allowed_actions, terminal_states
 from tabular_rl.model.stepping.mdp import StepMDP
 from tabular_rl.model.stepping.program import Program
 from tabular_rl.model.stepping.rules import Rules
-from tabular_rl.model.stepping.snapshots import Function, snapshot
+from tabular_rl.model.stepping.snapshots import snapshot
 from tabular_rl.model.stepping.spaces import Space, Spaces
 
 # Leaves a laptop room to solve the model.
@@ -61,9 +62,10 @@ def from_step(
             events the model is deterministic, and `step` takes only the state and the action.
         discount: From 0 to 1.
         time_limit: Steps after which an episode is truncated.
-        initial: A state or a distribution. By default uniform over the states that are not terminal.
-        terminal: The states that end the episode, a mask, or a function `terminal(state)`. They are never stepped.
-            By default those that every allowed action keeps in place with reward 0.
+        initial: A state, or a distribution that is (S,) or shaped like the components. By default uniform over the
+            states that are not terminal.
+        terminal: The states that end the episode, a mask of either shape, or a function `terminal(state)`. They are
+            never stepped. By default those that every allowed action keeps in place with reward 0.
         action_mask: (S, A) booleans or a function `action_mask(state, action)`, true where the action is allowed.
             Other actions are never stepped.
         action_labels: Names of the actions for errors, tables and pictures.
@@ -80,6 +82,7 @@ def from_step(
     if time_limit is not None:
         whole_number("time_limit", time_limit)
     if initial is not None:
+        initial = spaces.by_state(initial)
         start_distribution(initial, spaces.states, np.zeros(len(spaces.states), dtype=bool))
 
     rules = Rules(_step_on_events(step, spaces, events is not None), np.ones((1, 1, 1)), 1, bool(rescale), spaces)

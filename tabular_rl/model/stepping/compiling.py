@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from types import FunctionType
 from typing import NamedTuple, cast
 
@@ -11,14 +12,19 @@ import numpy as np
 from numba.core import types
 from numba.core.dispatcher import Dispatcher
 
-from tabular_rl.jit import IS_INTERPRETED, FunctionCopier
+from tabular_rl.jit import IS_INTERPRETED, FunctionCopier, is_from_library
 from tabular_rl.model.stepping.calling import Address
+from tabular_rl.model.stepping.guards import GuardedCompiler
 from tabular_rl.model.stepping.lowering import compiled_as_floats, compiled_decoder, compiled_encoder
-from tabular_rl.model.stepping.snapshots import DRAWS_ITS_OWN, Function, users_function
 from tabular_rl.model.stepping.spaces import Decoder, Encoder
 
-# Only compiled code calls these functions, so the wrappers for Python and C would be compiled for nothing.
-_OPTIONS = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+Function = Callable[..., object]
+
+DRAWS_ITS_OWN = (
+    "{} draws its own random numbers, so it describes no one model; let the event stand for the draw, and give its "
+    "probabilities as events="
+)
+_OPTIONS = {"boundscheck": True, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": GuardedCompiler}
 _DRAWS = re.compile(r"numba_get_\w+_random_state")
 _NOT_USERS = re.compile(r"\b(numba|model.stepping)[/\\]")
 # Numba's messages begin with the cause, and go on for pages.
@@ -35,6 +41,31 @@ class Code(NamedTuple):
 
     address: Address
     owner: object
+
+
+class Declared:
+    """A function that the user compiled with declared types. Those change its results, so it always runs compiled."""
+
+    def __init__(self, function: FunctionType, local_types: dict[str, object], signatures: Sequence[object]) -> None:
+        self.__wrapped__ = function
+        self.local_types = local_types
+        self.signatures = signatures
+
+    @cached_property
+    def _dispatcher(self) -> Function:
+        return cast(Function, _Compiler().copy(self))
+
+    def __call__(self, *arguments: object, **keywords: object) -> object:
+        return self._dispatcher(*arguments, **keywords)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_dispatcher"}
+
+
+def users_function(value: object) -> FunctionType | None:
+    """The value, if it is a Python function that numba does not know by itself."""
+    is_users = isinstance(value, FunctionType) and not is_from_library(value.__module__ or "")
+    return cast(FunctionType, value) if is_users else None
 
 
 def as_floats(numbers: Sequence[float]) -> Sequence[float]:
@@ -68,24 +99,26 @@ def compiled_for_c(function: Function, signature: object) -> tuple[int, object]:
     return int(vars(dispatcher)["c_function"].address), dispatcher
 
 
-def _declared_types(function: object) -> tuple[tuple[tuple[str, object], ...], tuple[object, ...]]:
-    """The types of local variables, and the signatures, with which the user had compiled a function."""
-    return vars(function).get("declared_types", ((), ()))  # type: ignore[no-any-return]
-
-
 class _Compiler(FunctionCopier):
     def __init__(self) -> None:
         super().__init__()
         self._reads_large_array = False
 
     def source(self, value: object) -> FunctionType | None:
+        if isinstance(value, Declared):
+            return value.__wrapped__
         return None if value is as_floats else users_function(value)
 
     def identity(self, value: object) -> Hashable:
-        return cast(FunctionType, value).__code__, _declared_types(value)
+        if isinstance(value, Declared):
+            return value.__wrapped__.__code__, tuple(value.local_types.items()), tuple(value.signatures)
+        return cast(FunctionType, value).__code__
 
     def wrapped(self, original: object, function: FunctionType) -> object:
-        return numba.njit(locals=dict(_declared_types(original)[0]), **_OPTIONS)(function)
+        if isinstance(original, Declared):
+            return numba.njit(locals=original.local_types, **_OPTIONS)(function)
+        # Only compiled code calls the others, so a wrapper for Python would be compiled for nothing.
+        return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
     def constant(self, value: object) -> object:
         if isinstance(value, Decoder):
@@ -102,8 +135,8 @@ class _Compiler(FunctionCopier):
         if (known := _kept.get(key)) is not None:
             return known
         dispatcher = cast(Dispatcher, super().copy(value, attributes))
-        if signatures := _declared_types(value)[1]:
-            for signature in signatures:
+        if isinstance(value, Declared) and value.signatures:
+            for signature in value.signatures:
                 dispatcher.compile(signature)
             dispatcher.disable_compile()
         if not self._reads_large_array:

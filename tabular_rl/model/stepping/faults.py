@@ -13,23 +13,31 @@ from tabular_rl.model.stepping.events import distribution_complaint
 from tabular_rl.model.stepping.rules import Rules
 
 COMPILED_DIFFERS = (
-    "compiled integers have 64 bits and stay integers, so look for an overflow, a negative power of an integer or a "
-    "mix of types, or use from_function"
+    "look for a negative power of an integer (write 10.0**-k for 10**-k), an integer beyond 64 bits, a negative index "
+    "of .flat, a mix of types, or rounding, as in round(x, 2) or a difference of nearly equal numbers; "
+    "or use from_function"
 )
 
 
 class _DivisionLog:
-    """Takes NumPy's warnings. Dividing one of its numbers by zero raises, as it does in compiled code."""
+    """Takes NumPy's warnings. A division by zero or a faulty power of its numbers raises, as in compiled code."""
 
     def write(self, warning: str) -> None:
         if re.search("(zero|invalid value) encountered in scalar (divide|floor_divide|remainder|divmod)", warning):
             raise ZeroDivisionError("division by zero")
+        if "encountered in scalar power" in warning and "underflow" not in warning:
+            raise FloatingPointError(warning.removeprefix("Warning: ").strip())
+
+
+def strict_division() -> np.errstate:
+    """The context in which a user's function runs as plain Python."""
+    return np.errstate(all="log", call=_DivisionLog())
 
 
 def run(place: str, argument: str, function: Callable[..., object], *arguments: object) -> object:
     """Calls a user's function as plain Python. An exception gains the `place` and the function's name."""
     try:
-        with np.errstate(all="log", call=_DivisionLog()):
+        with strict_division():
             return function(*arguments)
     except Exception as error:
         raise ValueError(f"{place}: {argument} raised {type(error).__name__}: {error}") from error

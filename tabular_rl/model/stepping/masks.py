@@ -1,5 +1,6 @@
 """Reads `terminal` and `action_mask`, which may be functions."""
 
+import math
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -22,20 +23,20 @@ from tabular_rl.model.stepping.spaces import Spaces
 # Ctrl-C is heard between blocks of this many calls, each of which costs about so many multiply-adds.
 _BLOCK = 2**20
 _CALL_COST = 10
-# Plain Python takes a millisecond for a sample of this size.
-_SAMPLE = 100
+# Plain Python takes about 10 ms for a sample of this size.
+_SAMPLE = 500
 
 
 def terminal_states(terminal: object, spaces: Spaces, states: Labels) -> Bools:
     """Fresh (S,) booleans from states, a mask or a function of the state."""
     if not callable(terminal):
-        return state_set("terminal", terminal, states)
+        return state_set("terminal", spaces.by_state(terminal, kinds="b"), states)  # Rows of integers are states.
     is_terminal, state_of = snapshot("terminal", terminal, ("state",)), spaces.state_of
 
     def ask(state: int, _: int) -> object:
         return is_terminal(state_of(state))
 
-    return _answers("terminal", ask, (len(states), 1), lambda state, _: spaces.place(state)).reshape(-1)
+    return _answers("terminal", ask, spaces.outcome_of.shape, (1,), lambda state, _: spaces.place(state)).reshape(-1)
 
 
 def allowed_actions(action_mask: object, spaces: Spaces, states: Labels, actions: Labels) -> Bools:
@@ -48,13 +49,18 @@ def allowed_actions(action_mask: object, spaces: Spaces, states: Labels, actions
     def ask(state: int, action: int) -> object:
         return is_allowed(state_of(state), action_of(action))
 
-    return _answers("action_mask", ask, (len(states), len(actions)), spaces.place)
+    return _answers("action_mask", ask, spaces.outcome_of.shape, spaces.action_shape, spaces.place)
 
 
 def _answers(
-    argument: str, ask: Callable[[int, int], object], shape: tuple[int, int], place: Callable[[int, int], str]
+    argument: str,
+    ask: Callable[[int, int], object],
+    states: tuple[int, ...],
+    actions: tuple[int, ...],
+    place: Callable[[int, int], str],
 ) -> Bools:
-    """The answer for each state and action. `place` names them in errors."""
+    """The answer for each state and action, given the sizes of their components. `place` names them in errors."""
+    shape = math.prod(states), math.prod(actions)
 
     def in_python(row: int) -> bool:
         state, action = divmod(row, shape[1])
@@ -73,7 +79,7 @@ def _answers(
         return 1 if answer == 1 else 0 if answer == 0 else RAISED
 
     answers = np.empty(shape[0] * shape[1], dtype=bool)
-    expected = {row: in_python(row) for row in sample(len(answers), _SAMPLE)}
+    expected = {row: in_python(row) for row in sample(states + actions, _SAMPLE)}
     code = compiled(argument, answer_code, types.int64, types.int64)
     for offset in range(0, len(answers), _BLOCK):
         size = min(_BLOCK, len(answers) - offset)

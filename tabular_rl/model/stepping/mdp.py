@@ -129,6 +129,8 @@ class StepMDP(MDP):
 
     def replace(self, **changes: object) -> Self:
         """As for any model, and `max_memory` can change too. `terminal` and `action_mask` may be functions."""
+        if "initial" in changes:
+            changes["initial"] = self._spaces.by_state(changes["initial"])
         return self._rebuilt(changes) if "max_memory" in changes else super().replace(**changes)
 
     def _rebuilt(self, changes: dict[str, object]) -> Self:

@@ -2,7 +2,7 @@
 
 import inspect
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from numbers import Real
 from types import CodeType, FunctionType
 from typing import cast
@@ -11,14 +11,9 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from tabular_rl.arrays import frozen
-from tabular_rl.jit import FunctionCopier, is_from_library
+from tabular_rl.jit import FunctionCopier
+from tabular_rl.model.stepping.compiling import DRAWS_ITS_OWN, Declared, Function, users_function
 
-Function = Callable[..., object]
-
-DRAWS_ITS_OWN = (
-    "{} draws its own random numbers, so it describes no one model; let the event stand for the draw, and give its "
-    "probabilities as events="
-)
 _GENERATORS = np.random.Generator | np.random.RandomState | random.Random
 
 
@@ -48,10 +43,25 @@ def snapshot(argument: str, function: object, parameters: tuple[str, ...], names
     return copy
 
 
-def users_function(value: object) -> FunctionType | None:
-    """The value, if it is a Python function that numba does not know by itself."""
-    is_users = isinstance(value, FunctionType) and not is_from_library(value.__module__ or "")
-    return cast(FunctionType, value) if is_users else None
+def _numbers_in(value: object) -> list[object] | None:
+    """All the entries of nested lists, if they are all numbers."""
+    if not isinstance(value, list):
+        return [value] if isinstance(value, Real) else None
+    numbers: list[object] = []
+    for item in value:
+        if (part := _numbers_in(item)) is None:
+            return None
+        numbers += part
+    return numbers
+
+
+def _as_arrays(nested: object, dtype: np.dtype[np.generic]) -> object:
+    """Nested lists of numbers as tuples of arrays of one type, since compiled code can only index such a tuple."""
+    if not isinstance(nested, list):
+        return nested
+    if any(isinstance(item, list) for item in nested):
+        return tuple(_as_arrays(item, dtype) for item in nested)
+    return frozen(np.array(nested, dtype))
 
 
 class _Snapshot(FunctionCopier):
@@ -65,9 +75,10 @@ class _Snapshot(FunctionCopier):
 
     def wrapped(self, original: object, function: FunctionType) -> object:
         self._refuse_names(function.__code__)
-        if isinstance(original, Dispatcher):  # The types that it declares can change its results.
+        if isinstance(original, Dispatcher):
             signatures = () if getattr(original, "_can_compile", True) else tuple(original.nopython_signatures)
-            vars(function)["declared_types"] = tuple(original.locals.items()), signatures
+            if original.locals or signatures:
+                return Declared(function, dict(original.locals), signatures)
         return function
 
     def constant(self, value: object) -> object:
@@ -77,8 +88,8 @@ class _Snapshot(FunctionCopier):
         if type(value) in (np.ndarray, np.memmap):
             return frozen(np.array(value, order="C"))
         if isinstance(value, list):  # Numba cannot read a global list.
-            is_numbers = all(isinstance(item, Real) for item in value)
-            return frozen(np.array(value)) if is_numbers else self.constant(tuple(value))
+            numbers = _numbers_in(value)
+            return self.constant(tuple(value)) if numbers is None else _as_arrays(value, np.array(numbers).dtype)
         if isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_make")):
             return tuple.__new__(type(value), map(self.copy, value))
         return value

@@ -132,6 +132,21 @@ class Spaces:
     def outcome_of(self) -> Encoder:
         return Encoder(self.states)
 
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return self.actions.shape if isinstance(self.actions, Components) else (len(self.actions),)
+
+    def by_state(self, given: object, kinds: str = "biuf") -> object:
+        """A table with an axis for each component as (S,), if its dtype is of these `kinds`. Anything else as it is."""
+        shape = self.outcome_of.shape
+        if len(shape) == 1 or not isinstance(given, list | np.ndarray):
+            return given
+        try:
+            table = np.asarray(given)
+        except ValueError:  # Ragged, as a list of both numbers and labels is.
+            return given
+        return table.reshape(-1) if table.shape == shape and table.dtype.kind in kinds else given
+
     def place(self, state: int, action: int | None = None, event: int | None = None) -> str:
         """How an error begins."""
         parts = [describe("state", self.states, state)]

@@ -1,0 +1,102 @@
+"""A compiled step function describes the same model as its plain Python, or is refused."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tabular_rl import evaluate, from_step, solve
+from tabular_rl.model.stepping import cross_check
+
+TABLE = np.arange(6.0).reshape(2, 3)
+ODD = 7
+
+
+@pytest.fixture
+def no_sample(monkeypatch):
+    monkeypatch.setattr(cross_check, "sample", lambda shape, size: [])
+
+
+def unbound(state, _):
+    for _ in range(abs(state - ODD)):
+        reward = 3.0
+    return state, reward
+
+
+@pytest.mark.usefixtures("no_sample")
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        (lambda s, _: (s, 2 ** (abs(s - ODD) - 1)), "negative power"),
+        (lambda s, _: (s, 3 ** (50 * (s == ODD)) % 7), "64 bits"),
+        (lambda s, _: (s, 2**62 * (1 + 2 * (s == ODD)) % 7), "64 bits"),
+        (lambda s, _: (s, -(abs(s - ODD) ** -1.0)), "ZeroDivisionError"),
+        (lambda s, _: (s, math.log(abs(s - ODD))), "ValueError"),
+        (lambda s, _: (s, -math.exp(777 * (s == ODD))), "OverflowError"),
+        (lambda s, _: (s, max(0.0, math.sqrt(abs(s - ODD) - 1))), "ValueError"),
+        (lambda s, _: (s, int(np.sqrt(abs(s - ODD) - 1))), "NaN to integer"),
+        (lambda s, _: (s, TABLE.flat[6 * (s == ODD)]), "IndexError"),
+        (unbound, "UnboundLocalError"),
+    ],
+)
+def test_a_fault_is_found_at_its_own_outcome(step, complaint):
+    with pytest.raises(ValueError, match=f"state {ODD}, action 0.*{complaint}"):
+        from_step(step, 10, 1)
+
+
+def test_the_guards_let_through_what_python_does():
+    def step(state, action):
+        if state:
+            bonus = math.exp(-math.inf) + (-1) ** -state + TABLE.flat[5] + 2**state + math.floor(state**0.5)
+        return state, np.log(1.0 * action) + (bonus if state else 1)
+
+    model = from_step(step, 4, 2)
+    assert model.action_mask.tolist() == [[False, True]] * 4
+    assert model.rewards[:, 1].tolist() == [step(state, 1)[1] for state in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("rare", "complaint"),
+    [(lambda a: 10 ** -(5 + 2 * a), "negative power"), (lambda a: 1e-40 * (1 << (64 * a)), "as plain Python")],
+)
+def test_a_rare_event_is_not_lost(rare, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        from_step(lambda s, a, e: (s, -1e8 * e), 1, 2, lambda s, a: (1 - rare(a), rare(a)))
+
+
+def test_a_remainder_may_differ_by_the_rounding_of_its_sum():
+    def poisson(state, _):
+        mean, chances = 1 + 0.1 * state, np.zeros(31)
+        for count in range(30):
+            chances[count] = math.exp(count * math.log(mean) - mean - math.lgamma(count + 1))
+        chances[30] = 1 - chances.sum()
+        return chances
+
+    model = from_step(lambda s, a, e: (s, e), 30, 1, poisson)
+    assert model.rewards[:, 0] == pytest.approx(1 + 0.1 * np.arange(30))
+
+
+def test_the_sample_has_every_value_of_every_component():
+    shape = (7, 100, 31)
+    axes = np.unravel_index(cross_check.sample(shape, 100), shape)
+    assert tuple(len(set(axis)) for axis in axes) == shape
+
+
+def test_nested_lists_may_mix_integers_and_floats():
+    costs = [[1, 2], [3.5, 4]]
+    assert from_step(lambda s, a: (s, costs[s][a]), 2, 2).rewards.tolist() == costs
+
+
+def test_arrays_shaped_like_the_components():
+    ends, start = np.eye(3, 2, dtype=bool), np.arange(6).reshape(3, 2) / 15
+    model = from_step(lambda s, _: (s, -1.0), {"x": 3, "y": 2}, 1, terminal=ends, initial=start)
+    assert model.terminal.tolist() == ends.ravel().tolist()
+    assert model.initial == pytest.approx(start.ravel())
+    assert model.replace(initial=start[::-1]).initial == pytest.approx(start[::-1].ravel())
+    assert np.flatnonzero(model.replace(terminal=[(0, 0), (1, 1), (2, 0)]).terminal).tolist() == [0, 3, 4]
+
+
+def test_a_solutions_column_of_numeric_labels_is_its_policy():
+    model = from_step(lambda s, a: (min(max(s + a, 0), 3), -abs(s - 1.0)), 4, [-1, 0, 1], discount=0.9)
+    best = solve(model)
+    assert evaluate(model, best.to_frame()["action"]).values == pytest.approx(best.values)
