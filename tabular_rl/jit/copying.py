@@ -4,6 +4,7 @@ Numba fixes a function's options, and the values of the globals that it reads, w
 compiled afresh, with other options, and leaves the user's own function as it was.
 """
 
+import builtins
 import dis
 import functools
 import hashlib
@@ -119,7 +120,8 @@ class FunctionCopier(ABC):
         return copy
 
     def _copy_function(self, original: object, source: FunctionType) -> object:
-        namespace: dict[str, object] = {"__name__": "__main__"}  # Numba imports a function's module by this name.
+        # Numba imports a function's module by its name, and NumPy's methods import through their caller's builtins.
+        namespace: dict[str, object] = {"__name__": "__main__", "__builtins__": builtins}
         cells = tuple(CellType(cell.cell_contents) for cell in source.__closure__ or ())
         defaults = source.__defaults__ and tuple(map(self.constant, source.__defaults__))
         function = FunctionType(source.__code__, namespace, source.__name__, defaults, cells)
