@@ -98,3 +98,56 @@ def test_regions_with_different_gains_are_proved_by_the_bias(monkeypatch):
     best = solve(KINDS["multichain"](1000), Average())
     assert np.ptp(best.values) > 0.5
     assert best.error_bound < 1e-9
+
+
+def on_a_line(moves, rewards):
+    """Action `a` goes to `moves[a][0]` with the probability `moves[a][2]`, and otherwise to `moves[a][1]`."""
+    size = len(rewards[0])
+    reached = np.stack([np.stack([first, second], axis=1) for first, second, _ in moves], axis=1).clip(0, size - 1)
+    probabilities = np.array([(chance, 1 - chance) for *_, chance in moves])
+    return continuing.from_arrays(models.from_successors(reached, probabilities, np.stack(rewards, axis=1), None))
+
+
+@pytest.mark.parametrize("size", [2000, 10_000])
+@pytest.mark.parametrize("kind", ["climb", "walk"])
+def test_states_that_can_stay_all_head_for_the_best_place_at_once(kind, size):
+    """The long climb takes so many attempts that its bias overflows."""
+    state = np.arange(size)
+    if kind == "climb":
+        move, costs, prizes = (state + 1, 0 * state, 0.9), -state / size, 1.0 * (state == size - 2)
+    else:
+        move, costs, prizes = (state + 1, state - 1, 0.5), -np.ones(size), state / size
+    best = solve(on_a_line([move, (state, state, 0.5)], [costs, prizes]), Average())
+    assert best.iterations <= 5
+    assert np.abs(best.values - prizes.max()).max() <= best.error_bound <= 1e-12
+
+
+def three_peaks(size):
+    """Drift up, drift down or reset, where holding on to any peak of the rewards is a trap. Also the best gain."""
+    state = np.arange(size)
+    height = np.sin(20 * state / size)
+    moves = [(state + 1, state - 1, 0.7), (state + 1, state - 1, 0.2), (0 * state, 0 * state, 0.5)]
+    # Drifting up to a state and down from the next is a birth-death chain, whose weights fall off geometrically.
+    weights = np.concatenate([(3 / 7) ** np.arange(60)[::-1], 7 / 8 * (1 / 4) ** np.arange(60)])
+    gain = np.correlate(height, weights / weights.sum()).max()
+    return on_a_line(moves, [height, height, -1.0 * (state > size // 2)]), gain
+
+
+@pytest.mark.parametrize("size", [3000, 8000])
+def test_a_policy_whose_bias_overflows_in_a_trap_does_not_end_the_solve(size, monkeypatch):
+    steps = []
+    monkeypatch.setattr(Monitor, "step", lambda *_: steps.append(1))
+    mdp, gain = three_peaks(size)
+    best = solve(mdp, Average())
+    assert len(steps) <= 250  # Most are for the first guess.
+    assert_allclose(best.values, gain, rtol=1e-13)
+    assert best.error_bound <= 1e-12
+    assert np.abs(best.bias).max() < size
+
+
+def test_the_gain_bound_survives_traps_by_itself(monkeypatch):
+    """Its search meets a trap whose values overflow, since nothing has improved the first guess."""
+    monkeypatch.setattr(average, "_iterate", average._evaluate)
+    mdp, gain = three_peaks(3000)
+    best = solve(mdp, Average())
+    assert np.abs(best.values - gain).max() <= best.error_bound <= 1e-8

@@ -5,6 +5,7 @@ point here. The error bound is the distance from the last policy's gain to an up
 `_prove` takes from the bias, and `gain_bound.py` tightens if need be (docs/bounds.md).
 """
 
+from functools import partial
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -33,11 +34,14 @@ from tabular_rl.planning.discounted.blackwell import nearly_blackwell
 from tabular_rl.planning.linear_program.policies import average_rows
 from tabular_rl.planning.undiscounted.gain_bound import UNDERFLOW_MARGIN, best_gains
 from tabular_rl.planning.undiscounted.relative_value_iteration import relative_value_iteration
+from tabular_rl.planning.undiscounted.routing import Routing
 from tabular_rl.planning.undiscounted.single_gain import solve_single_gain
 from tabular_rl.planning.undiscounted.ties import TIE, possibly_best, widths_of_ties
 
 # Iteration stops after this many policies in a row that raise neither the gain nor the bias.
 _PATIENCE = 10
+# Most solves take fewer iterations than this. A shortcut is tried then, and whenever their number has doubled.
+_FIRST_SHORTCUT = 8
 
 
 class AverageSolution(NamedTuple):
@@ -135,11 +139,14 @@ def _iterate(problem: Problem, first_rows: Ints, monitor: Monitor) -> _Evaluated
 
     An action wrongly seen as tied can make it cycle, or lower the gain. Then it returns the last policy that rose.
     """
-    current = last_risen = _evaluate(problem, first_rows, monitor)
+    routing = Routing(problem)
+    current = last_risen = _untrapped(problem, _evaluate(problem, first_rows, monitor), routing, monitor)
     seen = {hash(first_rows.tobytes())}
-    since_rise = 0
+    since_rise, next_shortcut = 0, _FIRST_SHORTCUT
     while since_rise < _PATIENCE:
-        rows = _improved(problem, current)
+        rows = routing.to_best_gain(current.rows, current.gain.values, _gain_ties(current.gain))
+        if np.array_equal(rows, current.rows):
+            rows = _improved(problem, current)
         if np.array_equal(rows, current.rows):
             return current
         if hash(rows.tobytes()) in seen:
@@ -147,10 +154,15 @@ def _iterate(problem: Problem, first_rows: Ints, monitor: Monitor) -> _Evaluated
         seen.add(hash(rows.tobytes()))
 
         current = _evaluate(problem, rows, monitor, direct=current.long_run.matrix.is_direct)
+        current = _untrapped(problem, current, routing, monitor)
+        if len(seen) == next_shortcut:
+            next_shortcut *= 2
+            current = _after_shortcut(problem, current, routing, monitor)
+        has_higher_gain = _falls_short(last_risen.gain, current.gain)
         newly_overflows = current.precise_bias is None and last_risen.precise_bias is not None
-        if _falls_short(current.gain, last_risen.gain) or newly_overflows:
+        if _falls_short(current.gain, last_risen.gain) or (newly_overflows and not has_higher_gain):
             break
-        if _falls_short(last_risen.gain, current.gain) or _has_higher_bias(current, last_risen):
+        if has_higher_gain or _has_higher_bias(current, last_risen):
             last_risen = current
             since_rise = 0
         else:
@@ -170,6 +182,46 @@ def _evaluate(problem: Problem, rows: Ints, monitor: Monitor, *, direct: bool = 
     except StateError:
         return _Evaluated(rows, long_run, gain, None, long_run.overflowing_bias(excess))
     return _Evaluated(rows, long_run, gain, bias, bias.rounded())
+
+
+def _untrapped(problem: Problem, policy: _Evaluated, routing: Routing, monitor: Monitor) -> _Evaluated:
+    """A bias that overflows can guide no improvement, so such a policy gives way to one that gains no less."""
+    if policy.precise_bias is not None:
+        return policy
+    rows = routing.to_best_trap(policy.rows)
+    if np.array_equal(rows, policy.rows):
+        return policy
+    other = _evaluate(problem, rows, monitor.aside(), direct=True)
+    is_better = other.precise_bias is not None or _falls_short(policy.gain, other.gain)
+    return other if is_better and not _falls_short(other.gain, policy.gain) else policy
+
+
+def _after_shortcut(problem: Problem, policy: _Evaluated, routing: Routing, monitor: Monitor) -> _Evaluated:
+    """A policy that improvement would creep towards by one state at a time, or else `policy`."""
+    if policy.precise_bias is None:
+        return policy
+    evaluate = partial(_evaluate, problem, monitor=monitor.aside(), direct=policy.long_run.matrix.is_direct)
+    other = evaluate(routing.to_highest_bias(policy.rows, policy.bias))
+    if not _falls_short(policy.gain, other.gain):
+        # Each state takes its action from the trial with the highest bias there, which is no worse than any of them.
+        rows, bias = policy.rows, policy.bias
+        for trial in map(evaluate, routing.to_changes(policy.rows, _improved(problem, policy), policy.bias)):
+            if trial.precise_bias is None or _falls_short(trial.gain, policy.gain):
+                break
+            is_higher = trial.bias - bias > TIE * np.abs(bias)
+            if not is_higher.any():
+                break
+            rows, bias = np.where(is_higher, trial.rows, rows), np.maximum(bias, trial.bias)
+        other = evaluate(rows)
+    other = _untrapped(problem, other, routing, monitor)
+    has_more_bias = other.precise_bias is not None and (other.bias - policy.bias).sum() > 0
+    is_better = _falls_short(policy.gain, other.gain) or has_more_bias
+    return other if is_better and not _falls_short(other.gain, policy.gain) else policy
+
+
+def _gain_ties(gain: Gain) -> Floats:
+    """For each state, the largest difference from its gain that counts as a tie."""
+    return np.asarray(TIE * np.abs(gain.values) + 2 * gain.errors)
 
 
 def _falls_short(gain: Gain, other: Gain) -> bool:
@@ -194,8 +246,7 @@ def _improved(problem: Problem, current: _Evaluated) -> Ints:
 
     gains = FixedPoint.zeros(problem.n_states)
     gains.add(gain.values)
-    gain_ties = TIE * np.abs(gain.values) + 2 * gain.errors
-    is_best, choice = _best_among(problem.allowed, unpaid, gains, gain_ties)
+    is_best, choice = _best_among(problem.allowed, unpaid, gains, _gain_ties(gain))
 
     if bias is not None:
         excess = problem.paying(gain.excess(problem.reward, owners))

@@ -18,6 +18,7 @@ from tabular_rl.planning.core.monitor import Monitor
 from tabular_rl.planning.core.problem import ENDED, Problem
 from tabular_rl.planning.undiscounted.precise_iteration import improved, sensitivity
 from tabular_rl.planning.undiscounted.quotient import collapse, lifted_rows
+from tabular_rl.planning.undiscounted.routing import Routing
 from tabular_rl.planning.undiscounted.shortest_path import solve_shortest_path
 
 # Every bound on a gain is this much higher than it need be, which keeps the proof's residuals clear of underflow.
@@ -98,11 +99,7 @@ class _ComponentSearch:
 
     def run(self, rows: Ints, monitor: Monitor) -> None:
         """Searches from the problem's policy `rows`."""
-        first_rows = self._raise_levels(self._kept_inside(rows))
-        try:
-            self._iterate(first_rows, monitor)
-        except StateError:  # Its values overflow, which those of stopping at once cannot.
-            self._iterate(self._stop_rows, monitor)
+        self._iterate(self._raise_levels(self._kept_inside(rows)), monitor)
 
     def upper_bounds(self) -> Floats:
         """After `run`, a bound on each component's best gain, which is also at most its largest reward."""
@@ -122,11 +119,22 @@ class _ComponentSearch:
         """Policy iteration from a policy that stops, raising the levels whenever it finds one that does not."""
         values = FixedPoint.zeros(len(rows))
         is_direct = False
+        restart_levels = np.full_like(self._levels, -np.inf)
         while True:
             problem = self._less_levels()
             chain = problem.chain(rows)
             matrix = FundamentalMatrix(chain, direct=is_direct)
-            refine(chain, matrix, values)
+            try:
+                refine(chain, matrix, values)
+            except StateError:
+                # It overflows in a trap, which raises the level if it pays more. Stopping at once cannot overflow.
+                trapped = Routing(problem).to_best_trap(rows)
+                if not can_end_under(problem, trapped).all():
+                    self._raise_levels(trapped)
+                if np.array_equal(self._levels, restart_levels):
+                    raise
+                rows, values, restart_levels = self._stop_rows, FixedPoint.zeros(len(rows)), self._levels.copy()
+                continue
             is_direct = matrix.is_direct
             monitor.step()
             better = improved(problem, rows, values)
