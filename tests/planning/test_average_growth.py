@@ -142,7 +142,7 @@ def test_a_policy_whose_bias_overflows_in_a_trap_does_not_end_the_solve(size, mo
     assert len(steps) <= 250  # Most are for the first guess.
     assert_allclose(best.values, gain, rtol=1e-13)
     assert best.error_bound <= 1e-12
-    assert np.abs(best.bias).max() < size
+    assert np.abs(best.bias).max() < 5 * size  # A drift takes 2.5 steps a state, and each loses at most 2.
 
 
 def test_the_gain_bound_survives_traps_by_itself(monkeypatch):
