@@ -144,11 +144,12 @@ def _iterate(problem: Problem, first_rows: Ints, monitor: Monitor) -> _Evaluated
     seen = {hash(first_rows.tobytes())}
     since_rise, next_shortcut = 0, _FIRST_SHORTCUT
     while since_rise < _PATIENCE:
-        rows = routing.to_best_gain(current.rows, current.gain.values, _gain_ties(current.gain))
-        if np.array_equal(rows, current.rows):
-            rows = _improved(problem, current)
+        rows = _improved(problem, current)
         if np.array_equal(rows, current.rows):
             return current
+        routed = routing.to_best_gain(current.rows, current.gain.values, _gain_ties(current.gain))
+        if not np.array_equal(routed, current.rows):
+            rows = routed
         if hash(rows.tobytes()) in seen:
             break
         seen.add(hash(rows.tobytes()))
