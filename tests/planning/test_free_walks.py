@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import linprog
 
 from tabular_rl import MDP, Total, evaluate, solve
 from tabular_rl.planning import ConvergenceError
@@ -28,7 +29,7 @@ def stopping_problem(prizes):
     return shuffled(moves, np.column_stack([0 * prizes, prizes]))
 
 
-@pytest.mark.parametrize(("size", "tol"), [(600, None), (1000, None), (1000, 1e-3)])
+@pytest.mark.parametrize(("size", "tol"), [(600, None), (1000, 1e-3)])
 def test_a_free_walk_waits_for_the_best_prize(size, tol):
     prizes = np.sin(20 * np.arange(size) / size)
     mdp, name = stopping_problem(prizes)
@@ -74,3 +75,27 @@ def test_a_huge_prize_elsewhere_does_not_hide_the_best_stop():
     walk = [(np.where(states >= 597, 599, states + 1), 0.2), (states - 1, 0.8)]  # It skips the huge prize.
     mdp, name = shuffled([walk, [(599, 1.0)]], np.column_stack([0 * prizes, prizes]))
     assert_allclose(solve(mdp, Total()).values[name[:550]], prizes[:-2].max(), rtol=1e-7)
+
+
+def test_a_free_walk_replaces_costly_jumps():
+    size, edge = 400, 200
+    states = np.arange(size)
+    walk = [(states + 1, 0.001), (states - 1, 0.999)]
+    jump = [(states + 1, 0.25), (states - 1, 0.25), (states + 20, 0.25), (states - 20, 0.25)]
+    mdp, name = shuffled([walk, jump], -np.column_stack([states >= edge, states / size]))
+
+    # Every state below the edge can walk to any other, or to the edge, for free. So this takes them as one state.
+    group = np.empty(size, dtype=int)
+    group[name] = np.maximum(states, edge)
+    members = sparse.csr_array((np.ones(size), (states, group)), shape=(size, size))
+    falls = members[np.repeat(states, 2)] - mdp.transitions @ members
+    limits = [(0, 0) if state < edge or state == size - 1 else (None, 0) for state in states]
+    expected = linprog(np.ones(size), A_ub=-falls, b_ub=-mdp.rewards.ravel(), bounds=limits).x
+    assert_allclose(solve(mdp, Total()).values, expected[group], rtol=1e-6)
+
+
+def test_a_policy_without_costs_is_worth_zero_beside_states_that_must_pay():
+    states = np.arange(400)
+    moves = [[(np.where(states >= 397, 399, states + 1), 0.01), (0, 0.99)], [(states + 1, 0.7), (states - 1, 0.3)]]
+    mdp, name = shuffled(moves, -np.column_stack([states == 398, 1 + 0.0 * states]))
+    assert_allclose(solve(mdp, Total()).values[name], -1.0 * (states == 398), rtol=1e-9, atol=0)

@@ -68,9 +68,12 @@ class Aggregation:
         no_rows = np.full(groups.n_states, ENDED)
         by_group = lifted_rows(groups, self._loops.source[solved.rows], self._loop_rows, no_rows, no_rows)
         chosen = self._groups.source[by_group]
-        arrives = can_reach(problem, self._free_rows, states_with(problem, marked(problem, chosen)))
-        heading_rows = self._free_rows & arrives[problem.owners()]
-        return lifted_rows(problem, chosen, heading_rows, np.full(problem.n_states, ENDED), rows)
+        is_decided = states_with(problem, marked(problem, chosen))
+        # A row that stays in the group is best, but even a small cost on the way could be paid astronomically often.
+        for usable in ((problem.reward == 0) & (problem.ending == 0), self._free_rows):
+            heading_rows = usable & can_reach(problem, usable, is_decided)[problem.owners()]
+            rows = lifted_rows(problem, chosen, heading_rows, np.full(problem.n_states, ENDED), rows)
+        return rows
 
 
 def is_tight(problem: Problem, rows: Ints, values: Floats, upper_bound: Floats) -> bool:
@@ -89,7 +92,7 @@ def iterate_with_aggregation(
     """
     entry_rows = problem.entry_rows()
     source, target = problem.owners()[entry_rows], problem.successor
-    rows = _no_worse_than_leaving(problem, rows)
+    rows = _better_of(problem, rows, heading_for(problem, np.zeros(problem.n_states, dtype=bool)))
     last_values = np.full(problem.n_states, -np.inf)
     while (solved := _while_actions_gain(problem, monitor, rows)) is not None:
         values, rows, errors = solved
@@ -100,15 +103,16 @@ def iterate_with_aggregation(
         if is_tight(problem, rows, values, upper_bound) or not (values - errors > last_values).any():
             return Solved(values, rows, np.maximum(upper_bound - values, 0.0) + errors)
         last_values = np.maximum(last_values, values + errors)
-        rows = made_proper(problem, aggregation.lifted(best, rows))
+        rows = _better_of(problem, aggregation.lifted(best, rows), rows)
     return None
 
 
-def _no_worse_than_leaving(problem: Problem, rows: Ints) -> Ints:
-    """In each state, the row of the better of two policies: this one, and one that makes for the end."""
-    policies = made_proper(problem, rows), heading_for(problem, np.zeros(problem.n_states, dtype=bool))
-    own, leaving = (chain_totals(problem.chain(policy)).values for policy in policies)
-    return made_proper(problem, np.where(own >= leaving, *policies))
+def _better_of(problem: Problem, rows: Ints, other_rows: Ints) -> Ints:
+    """In each state, the row of the policy that is worth more there. The first wins if they are too close to tell."""
+    rows = made_proper(problem, rows)
+    own, other = chain_totals(problem.chain(rows)), chain_totals(problem.chain(other_rows))
+    is_kept = np.isfinite(own.errors) & (own.values + own.errors >= other.values - other.errors)
+    return made_proper(problem, np.where(is_kept, rows, other_rows))
 
 
 def _while_actions_gain(problem: Problem, monitor: Monitor, rows: Ints) -> Solved | None:

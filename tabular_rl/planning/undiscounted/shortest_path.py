@@ -77,7 +77,9 @@ def solve_shortest_path(
     except StateError:
         with contextlib.suppress(StateError), np.errstate(all="ignore"):
             solve_merged = functools.partial(_solve_merged, monitor=monitor)
-            solved = iterate_with_aggregation(problem, monitor, rows, solve_merged) or solved
+            found = iterate_with_aggregation(problem, monitor, rows, solve_merged)
+            if solved is None or (found is not None and not solved.errors.max() < found.errors.max()):
+                solved = found
         if solved is None or not np.isfinite(solved.errors).all() or _is_useless(problem, solved):
             raise
         return solved
@@ -113,10 +115,10 @@ def _in_fixed_point(
     try:
         upper_bound = np.fmin(upper_bound, _upper_bound(problem, optimum, precise_values, monitor, may_merge))
     except StateError:
-        if not is_tight(problem, optimum.rows, values, upper_bound):
+        if may_merge and not is_tight(problem, optimum.rows, values, upper_bound):
             raise
     solved = Solved(values, optimum.rows, np.maximum(upper_bound - values, 0.0) + errors)
-    if _is_useless(problem, solved):
+    if may_merge and _is_useless(problem, solved):
         raise StateError(int(np.argmax(solved.errors)), _CANCELS if problem.reward_error > 0 else _TOO_LONG)
     return solved
 
@@ -155,4 +157,5 @@ def _upper_bound_by_aggregation(problem: Problem, values: FixedPoint, monitor: M
 
 
 def _solve_merged(merged: Problem, monitor: Monitor) -> Solved:
+    """Its errors are inf if no bound can be proved. The policy may still be worth trying."""
     return _in_fixed_point(merged, monitor.aside(), nearly_blackwell_rows(merged, monitor), may_merge=False)
