@@ -371,14 +371,7 @@ def _from_series(actions: "Series", mdp: Model) -> Policy:
     are_integers = given.infer_objects().dtype.kind in "iu"
     # Looking up each of millions of entries would take seconds.
     place, distinct = given.factorize() if are_integers else (np.arange(len(given)), given)
-    names = distinct.tolist()
-    # `to_frame` writes labels in such a column, even where they are integers that could be numbers.
-    holds_labels = are_integers and actions.name == "action" and actions.dtype == object
-    if holds_labels and all(name in mdp.action_labels for name in names):
-        chosen = [mdp.action_labels.index(name) for name in names]
-    else:
-        chosen = numbers_of("action", "the policy", names, mdp.action_labels)
-    numbers[is_given] = np.array(chosen, int)[place]
+    numbers[is_given] = np.array(numbers_of("action", "the policy", distinct.tolist(), mdp.action_labels), int)[place]
     states = axis_names(actions, 0)
     policy = Policy.from_actions(numbers, mdp.n_actions, state_labels=states).matched_to(mdp)
     order = places("state", states, mdp.state_labels)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tabular_rl import evaluate, from_step, solve
+from tabular_rl import from_step
 from tabular_rl.model.stepping import cross_check
 
 TABLE = np.arange(6.0).reshape(2, 3)
@@ -94,9 +94,3 @@ def test_arrays_shaped_like_the_components():
     assert model.initial == pytest.approx(start.ravel())
     assert model.replace(initial=start[::-1]).initial == pytest.approx(start[::-1].ravel())
     assert np.flatnonzero(model.replace(terminal=[(0, 0), (1, 1), (2, 0)]).terminal).tolist() == [0, 3, 4]
-
-
-def test_a_solutions_column_of_numeric_labels_is_its_policy():
-    model = from_step(lambda s, a: (min(max(s + a, 0), 3), -abs(s - 1.0)), 4, [-1, 0, 1], discount=0.9)
-    best = solve(model)
-    assert evaluate(model, best.to_frame()["action"]).values == pytest.approx(best.values)
