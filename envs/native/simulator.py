@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Array, Bools, Floats, Ints, frozen
-from tabular_rl.jit import call_sampler, inline, kernel
-from tabular_rl.model import MDP, StepMDP
+from tabular_rl.jit import call_sampler, inline
+from tabular_rl.model import MDP, StepMDP, cumulative_by_row
 from tabular_rl.streams import uniform
 
 # Up to this many entries, scanning them all is faster than bisecting.
@@ -64,8 +64,7 @@ def simulator_of(mdp: MDP) -> Simulator:
 def _new_simulator(mdp: MDP) -> Simulator:
     sampler = mdp.sampler.address if isinstance(mdp, StepMDP) else 0
     start, next_state, probability, reward, ends = _NO_OUTCOMES if sampler else _complete_outcomes(mdp)
-    cumulative = np.empty(len(probability))
-    _accumulate(start, probability, cumulative)
+    cumulative = cumulative_by_row(start, probability)
 
     first_states = np.flatnonzero(mdp.initial)
     first_probabilities = mdp.initial[first_states]
@@ -95,15 +94,6 @@ def _complete_outcomes(mdp: MDP) -> tuple[Array, ...]:
     if len(terminated):
         ends |= terminated
     return start, next_state, probability, reward, ends
-
-
-@kernel()
-def _accumulate(start: Ints, probability: Floats, cumulative: Floats) -> None:
-    for row in range(len(start) - 1):
-        total = 0.0
-        for entry in range(start[row], start[row + 1]):
-            total += probability[entry]
-            cumulative[entry] = total
 
 
 @inline()

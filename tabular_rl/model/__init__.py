@@ -17,7 +17,7 @@ from tabular_rl.model.matching.pairing import places
 from tabular_rl.model.matching.spelling import as_number, numbers_for_texts, places_among, spelt_as
 from tabular_rl.model.mdp import MDP, MRP
 from tabular_rl.model.objectives import Average, Discounted, FiniteHorizon, Objective, Total, as_objective
-from tabular_rl.model.outcomes import OutcomeTable, check_size
+from tabular_rl.model.outcomes import OutcomeTable, check_size, cumulative_by_row
 from tabular_rl.model.policy import Policy, action_dtype
 from tabular_rl.model.stepping.building import from_step
 from tabular_rl.model.stepping.mdp import StepMDP
@@ -73,6 +73,8 @@ __all__ = [  # noqa: RUF022
     "unexplained_sums",
     # For environments.
     "Sampler",
+    # For environments.
+    "cumulative_by_row",
     # For the planner.
     "MergedRows",
     "action_dtype",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
+from tabular_rl.jit import kernel
 
 MAX_ENTRIES = 2**31 - 1  # Indices have 32 bits.
 NO_REWARDS = np.empty(0)
@@ -52,3 +53,19 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int) -> None:
             f"{n_states * n_actions:,} state-action pairs with {n_outcomes:,} outcomes is over the limit of "
             f"{MAX_ENTRIES:,} for each"
         )
+
+
+def cumulative_by_row(start: Ints, probability: Floats) -> Floats:
+    """Each entry's probability plus those before it in its row, for sampling."""
+    cumulative = np.empty(len(probability))
+    _accumulate(start, probability, cumulative)
+    return cumulative
+
+
+@kernel()
+def _accumulate(start: Ints, probability: Floats, cumulative: Floats) -> None:
+    for row in range(len(start) - 1):
+        total = 0.0
+        for entry in range(start[row], start[row + 1]):
+            total += probability[entry]
+            cumulative[entry] = total

@@ -67,9 +67,16 @@ def _reward_of_row(
             pays |= reward[entry] != 0
     if is_constant:
         return reward[begin] if pays else 0.0, pays
-    # A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
-    is_fair = abs(mean) < (end - begin) * EPS * size
-    return 0.0 if is_fair else mean / total, pays
+    return 0.0 if is_fair_bet(mean, size, end - begin) else mean / total, pays
+
+
+@inline()
+def is_fair_bet(mean: float, size: float, n_terms: int | np.integer) -> bool:
+    """Whether an expected reward is only the rounding of terms whose absolute values sum to `size`.
+
+    A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
+    """
+    return bool(abs(mean) < n_terms * EPS * size)
 
 
 @kernel()

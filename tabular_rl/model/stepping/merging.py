@@ -6,11 +6,11 @@ import numpy as np
 
 from tabular_rl.arrays import Bools, Floats, Ints
 from tabular_rl.jit import inline, kernel
+from tabular_rl.model.building.pair_rules import is_fair_bet
 from tabular_rl.model.stepping.calling import RAISED, Address, call
 from tabular_rl.model.stepping.events import EventRows, event_row
 from tabular_rl.model.stepping.program import NO_FAULT, NO_TARGET
 
-_EPS = float(np.finfo(np.float64).eps)
 # 2**64 over the golden ratio: multiplying by it spreads evenly spaced keys over a hash table (Knuth's method).
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _HIGH_HALF = np.uint64(32)
@@ -100,8 +100,7 @@ def _expected_reward(probability: Floats, reward: Floats) -> tuple[float, bool]:
         differing += reward[index] != reward[0]
     if differing == 0:
         return reward[0], reward[0] == 0
-    # A fair bet must be worth exactly 0, or repeating it would seem to pay without end.
-    return 0.0 if abs(mean) < len(probability) * _EPS * size else mean, False
+    return 0.0 if is_fair_bet(mean, size, len(probability)) else mean, False
 
 
 @inline()

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numba.core import types
 
-from tabular_rl.arrays import Floats, Ints
-from tabular_rl.jit import IS_INTERPRETED, kernel
+from tabular_rl.arrays import Ints
+from tabular_rl.jit import IS_INTERPRETED
+from tabular_rl.model.outcomes import cumulative_by_row
 from tabular_rl.model.stepping.compiling import as_floats, compiled_for_c
 from tabular_rl.model.stepping.events import EventFunction, EventRows
 from tabular_rl.model.stepping.rows import RowMaker
@@ -72,8 +73,7 @@ def _sample_function(maker: RowMaker) -> Callable[[int, int, float, Ints], float
 
 def _from_table(events: EventRows) -> _Pick:
     start, event, state_stride, action_stride = events.start, events.event, events.state_stride, events.action_stride
-    cumulative = np.empty(len(event))
-    _accumulate(start, events.probability, cumulative)
+    cumulative = cumulative_by_row(start, events.probability)
 
     def pick(state: int, action: int, draw: float) -> int:
         row = state * state_stride + action * action_stride
@@ -106,12 +106,3 @@ def _from_function(rules: Rules, events: EventFunction) -> _Pick:
         return chosen
 
     return pick
-
-
-@kernel()
-def _accumulate(start: Ints, probability: Floats, cumulative: Floats) -> None:
-    for row in range(len(start) - 1):
-        total = 0.0
-        for entry in range(start[row], start[row + 1]):
-            total += probability[entry]
-            cumulative[entry] = total
